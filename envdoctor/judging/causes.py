@@ -49,6 +49,30 @@ cause(
     "Install the package.",
 )
 cause(
+    "package.incompatible",
+    Layer.EXTENSIONS,
+    "Two installed packages do not fit: one uses what the other removed, changed or does not have yet",
+    "Install releases of the two that were made for each other.",
+)
+cause(
+    "package.overlap",
+    Layer.EXTENSIONS,
+    "Two packages own the same files, and that does harm",
+    "Uninstall both, and install only one of them.",
+)
+cause(
+    "package.import-failed",
+    Layer.EXTENSIONS,
+    "A package cannot be imported",
+    "Reinstall the package.",
+)
+cause(
+    "system.library-missing",
+    Layer.LIBRARIES,
+    "A library of the operating system is absent",
+    "Install the system's package that has the library.",
+)
+cause(
     "kernel.failed",
     Layer.WORK,
     "A kernel raised, crashed or hung",

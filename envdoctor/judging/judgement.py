@@ -11,7 +11,7 @@ from envdoctor.judging.outcomes import found, skipped, undetermined
 from envdoctor.judging.overview import overview_of
 from envdoctor.judging.ranking import ranked
 from envdoctor.judging.runs import judge_site_probe
-from envdoctor.judging.selection import Selection
+from envdoctor.judging.selection import Selection, is_ignored
 from envdoctor.judging.targets import for_each_driver
 from envdoctor.model.context import Context
 from envdoctor.model.facts import Facts, Request
@@ -120,7 +120,7 @@ def _broken_plugin(context: Context, plugin: str, error: str) -> Outcome:
 
 def _as_requested(outcome: Outcome, request: Request) -> Outcome:
     """An outcome in the light of --ignore and --strict."""
-    if outcome.finding and outcome.finding.cause in request.ignore:
+    if outcome.finding and is_ignored(request, outcome.finding.cause, outcome.finding.packages):
         return skipped(f"{outcome.finding.cause} is ignored: {outcome.detail}", outcome.device, "ignored")
     if outcome.finding and request.strict:
         return outcome._replace(status="fail", finding=replace(outcome.finding, severity="fail"))

@@ -44,8 +44,9 @@ def found(
     severity: Severity = "fail",
     device: str | None = None,
     seen: bool = False,
+    packages: Iterable[str | None] = (),
 ) -> Outcome:
-    finding = Diagnosis(
-        cause, severity, summary, tuple(filter(None, evidence)), fix or fix_for(context.all_targets, cause)
-    )
+    fix = fix or fix_for(context.all_targets, cause)
+    named = tuple(dict.fromkeys(filter(None, packages)))
+    finding = Diagnosis(cause, severity, summary, tuple(filter(None, evidence)), fix, named)
     return Outcome(severity, summary, device, finding, seen)

@@ -18,7 +18,8 @@ def ranked(problems: list[Outcome]) -> tuple[Diagnosis, ...]:
         if first is not finding:
             also = [f"Also: {finding.summary}"] if finding.summary != first.summary else []
             evidence = tuple(dict.fromkeys([*first.evidence, *also, *finding.evidence]))
-            merged[key] = replace(first, evidence=evidence, fix=_for_both(first.fix, finding.fix))
+            packages = tuple(dict.fromkeys([*first.packages, *finding.packages]))
+            merged[key] = replace(first, evidence=evidence, fix=_for_both(first.fix, finding.fix), packages=packages)
     return tuple(merged.values())
 
 

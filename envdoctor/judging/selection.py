@@ -1,10 +1,12 @@
 """--only, --skip and --ignore."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from envdoctor.errors import UsageError
 from envdoctor.model.facts import Request
 from envdoctor.model.findings import covers
+from envdoctor.probes.packages.requirement import canonical
 from envdoctor.registry.lookup import all_causes, all_rules, frameworks, vendors
 
 
@@ -16,7 +18,9 @@ class Selection:
             for prefix in prefixes:
                 if not any(covers(prefix, id) for id in ids):
                     raise unknown(option, "check", prefix, [*ids, *(id.rpartition(".")[0] for id in ids)])
-        for cause in request.ignore:
+        for cause, colon, subject in (given.partition(":") for given in request.ignore):
+            if colon and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", subject, re.ASCII):
+                raise UsageError(f"--ignore: after {cause}: comes the name of one package, not {subject!r}")
             if cause not in all_causes() and not any(cause.split(".")[0] == id.split(".")[0] for id in plugins):
                 raise unknown("--ignore", "cause", cause, all_causes())
         allowed = {id for id in ids if not any(covers(prefix, id) for prefix in request.skip)}
@@ -48,6 +52,12 @@ class Selection:
     def judges(self, id: str) -> bool:
         """A chosen check's prerequisites are judged too, or `--only kernel` would pass with no torch at all."""
         return id in self._judged
+
+
+def is_ignored(request: Request, cause: str, packages: Iterable[str]) -> bool:
+    """Whether --ignore accepts a cause, as a whole or for one of these packages."""
+    subjects = {canonical(given.partition(":")[2]) for given in request.ignore if given.partition(":")[0] == cause}
+    return not subjects.isdisjoint(("", *packages))
 
 
 def unknown(option: str, kind: str, given: str, known: Iterable[str]) -> UsageError:

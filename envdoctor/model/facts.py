@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Literal
 
 from envdoctor.model.findings import Finding
+from envdoctor.model.imports import CodeImport
 from envdoctor.model.matrix import Matrix
 from envdoctor.model.observations import Observation
 from envdoctor.model.sections import FactSection, Record
@@ -23,6 +24,7 @@ class Request(Record, frozen=True):
     for_driver: VersionText | None = None
     matrix: Matrix | None = None  # A site's own rows
     other_drivers: tuple[VersionText, ...] = ()  # Each --for-driver after the first
+    code: tuple[CodeImport, ...] | None = None  # What the files of --for-code import
 
     @property
     def drivers(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from envdoctor.model.actions import Action, by_hand, validate_actions
-from envdoctor.model.shapes import Id, Product, VersionText
+from envdoctor.model.shapes import Id, Name, Product, VersionText
 
 Severity = Literal["fail", "warn"]
 Status = Literal["pass", "warn", "fail", "skip"]
@@ -33,6 +33,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
     summary: str
     evidence: tuple[str, ...]
     fix: Fix
+    packages: tuple[str, ...] = ()  # Those at fault, and then those that fail with them
 
 
 class WrittenFix(msgspec.Struct, frozen=True):
@@ -40,17 +41,18 @@ class WrittenFix(msgspec.Struct, frozen=True):
     commands: tuple[str, ...] = ()
 
 
-class Finding(msgspec.Struct, frozen=True):
+class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     cause: Id
     severity: Severity
     summary: str
     evidence: tuple[str, ...]
     fix: WrittenFix
+    packages: tuple[Name, ...] = ()
 
     def as_diagnosis(self) -> Diagnosis:
         """For a finding that was written elsewhere, by a probe or for a node: its commands are done by hand."""
         fix = Fix(self.fix.text, by_hand(*self.fix.commands))
-        return Diagnosis(self.cause, self.severity, self.summary, self.evidence, fix)
+        return Diagnosis(self.cause, self.severity, self.summary, self.evidence, fix, self.packages)
 
 
 class Support(msgspec.Struct, frozen=True):

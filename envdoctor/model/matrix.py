@@ -12,6 +12,8 @@ from envdoctor.model.versions import release
 
 Version = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")]
 
+SystemPackage = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9.+_-]*\Z")]
+
 
 class Span(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     min: Version | None = None
@@ -60,15 +62,47 @@ class PackageGroup(Row, frozen=True):
     misnomer: bool = False  # Not what a user who requires it means
 
 
+class ModuleSource(Row, frozen=True):
+    """The package that provides a module. A module's own name may be a stranger's package on the index."""
+
+    modules: tuple[str, ...]
+    package: str
+    versions: str = ""  # Those that have the module, such as "<81"
+
+    def defused(self, installed: Collection[str]) -> Row:
+        return self if self.package in installed else replace(self, modules=())
+
+
+class SystemLibrary(Row, frozen=True):
+    names: tuple[str, ...]  # Patterns for its file names, with * for any text
+    apt: SystemPackage
+    dnf: SystemPackage
+    conda: SystemPackage | None = None
+    messages: tuple[str, ...] = ()  # What bindings say of its absence, where that names no file
+
+    def defused(self, installed: Collection[str]) -> Row:
+        return replace(self, names=(), messages=())
+
+
 class Matrix(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The core's tables. `matrix_type()` is the subclass that also has every registered section's."""
 
     package_groups: tuple[PackageGroup, ...] = ()
+    module_sources: tuple[ModuleSource, ...] = ()
+    system_libraries: tuple[SystemLibrary, ...] = ()
 
     def group_of(self, package: str) -> PackageGroup:
         """The first group that names a package, or else one that says nothing."""
         rows = (row for row in self.package_groups if any(fnmatchcase(package, name) for name in row.names))
         return next(rows, None) or PackageGroup((), source="none")
+
+    def source_of(self, module: str) -> ModuleSource | None:
+        """The row for a module, or for one that holds it."""
+        rows = (row for row in self.module_sources for name in row.modules if f"{module}.".startswith(f"{name}."))
+        return next(rows, None)
+
+    def system_library(self, file: str) -> SystemLibrary | None:
+        return next((row for row in self.system_libraries if any(fnmatchcase(file, name) for name in row.names)), None)
 
     def with_rows(self, change: Callable[[Row], Row]) -> "Matrix":
         """A copy in which every row of every table has gone through `change`."""

@@ -6,4 +6,5 @@ from envdoctor.packages.extensions import rules as extension_rules  # noqa: F401
 from envdoctor.registry.entries import subject
 
 subject("extension", "Extensions", 60)
+subject("package", "Packages", 75)
 subject("bnb", "bitsandbytes", 70, steps=("bnb.int8", "bnb.import"))

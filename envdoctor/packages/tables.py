@@ -1,4 +1,4 @@
-"""The matrix's tables for bitsandbytes and for faulty combinations."""
+"""The matrix's tables for bitsandbytes, for faulty combinations and for the ML stack."""
 
 from collections.abc import Collection
 from typing import Literal
@@ -72,11 +72,24 @@ class KnownBad(Row, frozen=True):
         )
 
 
+class StackPackage(Row, frozen=True):
+    """A package of the ML stack, and what shows that it works where importing it loads next to nothing."""
+
+    package: str
+    foundation: bool = False  # Whatever requires it is part of the stack too
+    beside: tuple[str, ...] = ()  # The row holds only where these packages are installed
+    without: tuple[str, ...] = ()  # And these are not
+    imports: tuple[str, ...] = ()  # "module" or "module:name". One that a release does not have is passed over
+    use: str | None = None  # The name of a function in probes/stack/uses.py
+    variables: dict[str, str] = {}  # What its users set, where they have not
+
+
 @section
 class PackageTables(TableSection, frozen=True):
     bnb_loaders: tuple[BnbLoader, ...] = ()
     bnb_releases: tuple[BnbRelease, ...] = ()
     known_bad: tuple[KnownBad, ...] = ()
+    stack: tuple[StackPackage, ...] = ()
 
     def bnb_loader(self, version: str) -> BnbLoader | None:
         return next((row for row in self.bnb_loaders if version in row.bitsandbytes), None)

@@ -36,7 +36,7 @@ def written(context: Context, diagnosis: Diagnosis) -> Finding:
     """The finding as a report has it, with commands for its actions."""
     commands = tuple(command for action in diagnosis.fix.actions for command in commands_for(context, action))
     fix = WrittenFix(diagnosis.fix.text, commands)
-    return Finding(diagnosis.cause, diagnosis.severity, diagnosis.summary, diagnosis.evidence, fix)
+    return Finding(diagnosis.cause, diagnosis.severity, diagnosis.summary, diagnosis.evidence, fix, diagnosis.packages)
 
 
 def commands_for(context: Context, action: Action) -> tuple[str, ...]:

@@ -11,7 +11,14 @@ from functools import cached_property
 from typing import Collection
 
 from envdoctor.probes.files import read, search
-from envdoctor.probes.packages.requirement import Requirement, applicable, canonical, lines_of_an_egg
+from envdoctor.probes.packages.requirement import (
+    Requirement,
+    applicable,
+    canonical,
+    is_of_an_extra,
+    lines_of_an_egg,
+    name_in,
+)
 
 
 class Distribution:
@@ -66,6 +73,11 @@ class Distribution:
     def requirement_lines(self) -> list[str]:
         lines = re.findall(r"^Requires-Dist: *(.+)", self._metadata.partition("\n\n")[0], re.MULTILINE)
         return lines or list(lines_of_an_egg(read(self.folder, "requires.txt")))
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """The names that it requires on any platform, extras aside. No line is parsed, which would be slow."""
+        return list(dict.fromkeys(name_in(line) for line in self.requirement_lines if not is_of_an_extra(line)))
 
     def requirements(self, python_version: str, extras: Collection[str] = ()) -> dict[str, Requirement]:
         """What it needs under that Python on this machine, by name."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from typing import Iterator, Mapping, Sequence
+from typing import Iterable, Iterator, Mapping, Sequence
 
 from envdoctor.probes.files import names_in
 from envdoctor.probes.packages.distribution import Distribution
@@ -37,6 +37,30 @@ class PackageGraph(Mapping[str, Distribution]):
         if requirement.name not in self:
             return {}
         return self[requirement.name].requirements(python_version, requirement.extras)
+
+    def below(self, name: str) -> set[str]:
+        """All that a package requires at any depth, extras aside, whether that is installed or not."""
+        found: set[str] = set()
+        pending = [name]
+        for current in pending:
+            new = set(self[current].needs) - found if current in self else set()
+            found |= new
+            pending += new
+        return found - {name}
+
+    def above(self, names: Iterable[str]) -> set[str]:
+        """The installed packages that require one of these at any depth, extras aside."""
+        users: dict[str, list[str]] = {}
+        for name, distribution in self.items():
+            for need in distribution.needs:
+                users.setdefault(need, []).append(name)
+        found: set[str] = set()
+        pending = list(names)
+        for current in pending:
+            new = set(users.get(current, ())) - found
+            found |= new
+            pending += new
+        return found
 
 
 def graph_of(search_path: Sequence[str], *, afresh: bool = False) -> PackageGraph:

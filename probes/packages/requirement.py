@@ -17,6 +17,15 @@ def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def name_in(line: str) -> str:
+    """The package that a requirement line is about."""
+    return canonical(re.split(r"[^\w.-]", line, maxsplit=1)[0])
+
+
+def is_of_an_extra(line: str) -> bool:
+    return "extra" in line.partition(";")[2]
+
+
 def applicable(lines: Iterable[str], python_version: str, extras: Collection[str] = ()) -> dict[str, Requirement]:
     """The requirements that hold under that Python on this machine, by name. Lines for one package are merged."""
     needed: dict[str, Requirement] = {}

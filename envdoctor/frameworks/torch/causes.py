@@ -43,12 +43,6 @@ cause(
     "Take other CUDA installs off LD_LIBRARY_PATH, and install the nvidia-* wheels that torch asks for.",
 )
 cause(
-    "package.import-failed",
-    Layer.EXTENSIONS,
-    "A package that builds on torch cannot be imported",
-    "Reinstall the package.",
-)
-cause(
     "toolkit.missing",
     Layer.EXTENSIONS,
     "Something must be compiled, and nvcc or CUDA_HOME is absent",

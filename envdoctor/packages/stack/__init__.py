@@ -1,0 +1,1 @@
+"""The ML stack above the frameworks: what its files say, and whether it imports."""
