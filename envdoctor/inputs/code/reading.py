@@ -1,0 +1,124 @@
+"""From the paths that were given to the imports that must work, through the project's own modules."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from envdoctor.errors import UsageError
+from envdoctor.inputs.code.folders import code_in, is_beside_the_point, is_package
+from envdoctor.inputs.code.guards import Reach
+from envdoctor.inputs.code.local_modules import Project
+from envdoctor.inputs.code.notebooks import read_notebook
+from envdoctor.inputs.code.parsing import read_script
+from envdoctor.inputs.code.walking import FileUses, Use, uses_in
+from envdoctor.model.imports import CodeImport
+from envdoctor.textfiles import shown_name
+
+_FOLDERS_ABOVE = 3  # How far up `sys.path.append(dirname(dirname(__file__)))` and its like are taken to lead
+
+
+def read_code(paths: Sequence[str]) -> tuple[CodeImport, ...]:
+    """What the code imports from outside its project, in source order and each once."""
+    found: dict[tuple[str, str | None], CodeImport] = {}
+    for path in dict.fromkeys(paths):
+        for new in _Reader(path).imports():
+            known = found.get((new.module, new.name))
+            if known is None or (new.certain and not known.certain):
+                found[new.module, new.name] = new
+    return tuple(found.values())
+
+
+def _read(path: str, *, given: bool, is_script: bool) -> FileUses:
+    if not path.lower().endswith(".ipynb"):
+        return uses_in([read_script(path, given=given)], is_script=is_script)
+    notebook = read_notebook(path, given=given)
+    found = uses_in(notebook.pieces, is_script=True)
+    found.uses = [use for use in found.uses if use.module.partition(".")[0] not in notebook.written]
+    return found
+
+
+class _Reader:
+    """Reads one given path."""
+
+    def __init__(self, path: str) -> None:
+        if not path:
+            raise UsageError("--for-code needs a path, and was given an empty one")
+        self.is_folder = os.path.isdir(path)
+        self.entries: dict[Path, tuple[FileUses, Reach]] = {}
+        real = Path(os.path.realpath(path))  # Python too looks for modules beside a link's target
+        if self.is_folder:
+            for file in code_in(Path(path)):
+                relative = file.relative_to(path)
+                reach = Reach.MAYBE if is_beside_the_point(relative) else Reach.CERTAIN
+                self.entries[real / relative] = _read(str(file), given=False, is_script=True), reach
+        else:
+            self.entries[real] = _read(path, given=True, is_script=True), Reach.CERTAIN
+        self.project = Project(real if self.is_folder else real.parent)
+        self.followed = {file: reach for file, (_, reach) in self.entries.items()}
+        self.supplied = {name for found, _ in self.entries.values() for name in found.supplied}
+        self.any_entry_changes_path = any(found.changes_path for found, _ in self.entries.values())
+        # These two belong to the entry that is being followed.
+        self.search_path: list[Path] = []
+        self.path_is_changed = False
+
+    def imports(self) -> list[CodeImport]:
+        outside = [pair for file in self.entries for pair in self._from_entry(file)]
+        return [
+            CodeImport(use.module, use.name, f"{self._shown(file)}, {use.place}", use.reach is Reach.CERTAIN)
+            for file, use in outside
+            if use.module not in self.supplied and f"{use.module}.{use.name}" not in self.supplied
+        ]
+
+    def _shown(self, file: Path) -> str:
+        return shown_name(os.path.relpath(file, self.project.start))
+
+    def _from_entry(self, entry: Path) -> Iterator[tuple[Path, Use]]:
+        """Depth first, as Python would run it. A chain of modules may be longer than the stack allows."""
+        found, reach = self.entries[entry]
+        may_be_run = not self.is_folder or not any(use.module.startswith(".") for use in found.uses)
+        self.search_path = self.project.search_path(entry, may_be_run=may_be_run)
+        self.path_is_changed = False
+        pending = [self._steps(entry, found, reach)]
+        while pending:
+            match next(pending[-1], None):
+                case None:
+                    pending.pop()
+                case (file, Use() as use):
+                    yield file, use
+                case (file, Reach() as reach) if reach > self.followed.get(file, Reach.NEVER):
+                    self.followed[file] = reach
+                    module = _read(str(file), given=False, is_script=False)
+                    self.supplied |= module.supplied
+                    pending.append(self._steps(file, module, reach))
+
+    def _steps(self, file: Path, found: FileUses, reach: Reach) -> Iterator[tuple[Path, Use | Reach]]:
+        """A file's uses of outside modules, and in their midst the local files that it imports, with their reach."""
+        if found.changes_path:
+            self.path_is_changed = True
+            bases = (file.parent, self.project.root)
+            self.search_path += [base / added for added in found.added_paths for base in bases]
+            self.search_path += file.parents[: _FOLDERS_ABOVE + 1]
+        for use in found.uses:
+            use = use._replace(reach=min(use.reach, reach))
+            files = self._local_files(file, use)
+            if files is None:
+                yield file, use
+            elif not use.is_attribute:
+                yield from ((local, use.reach) for local in files)
+
+    def _local_files(self, importer: Path, use: Use) -> list[Path] | None:
+        """The project's files that an import runs, or None if the module is not the project's."""
+        module = use.module.lstrip(".")
+        if dots := len(use.module) - len(module):
+            package = Path(os.path.normpath(importer.joinpath(*[os.pardir] * dots)))
+            own = [package / "__init__.py"] if is_package(package) else []
+            return own + (self.project.find(module, use.name, [package]) or [])
+        folders = self.search_path
+        if self.path_is_changed:
+            folders = folders + self.project.holders_of(module)
+        elif self.any_entry_changes_path:
+            # Another script of the folder may import this file, after it has changed the path.
+            folders = folders + [folder for folder in self.project.holders_of(module) if not is_package(folder)]
+        if importer.stem == module.partition(".")[0]:
+            folders = [folder for folder in folders if folder != importer.parent]  # loggers/wandb.py wraps wandb
+        return self.project.find(module, use.name, folders)
