@@ -14,11 +14,12 @@ from envdoctor.judging.rules.requirements import validate_requirements
 from envdoctor.judging.selection import Selection
 from envdoctor.judging.targets import validate_targets, with_drivers
 from envdoctor.model.facts import Facts, Request
+from envdoctor.model.imports import CodeImport
 from envdoctor.model.matrix import Matrix
 from envdoctor.model.report import Judgement
 from envdoctor.registry.composition import make_facts
 from envdoctor.registry.discovery import built_in_frameworks
-from envdoctor.registry.lookup import frameworks, install_readers, vendors
+from envdoctor.registry.lookup import frameworks, importers, install_readers, vendors
 from envdoctor.registry.matrix_file import load_matrix, read_site_matrix
 from envdoctor.registry.plugins import plugins_loaded
 from envdoctor.runner.examination import examine, start_interpreter
@@ -66,6 +67,7 @@ def check(
     build: bool = False,
     for_gpu: Words = (),
     for_driver: Words | None = None,
+    for_code: Path | Iterable[Path] = (),
     require: Words = (),
     only: Words = (),
     skip: Words = (),
@@ -91,13 +93,15 @@ def check(
     probe_files = [os.fspath(file) for file in probes]
     if from_report is not None and (python is not None or quick or distributed):
         raise UsageError("--from examines nothing, so it does not go with --python, --quick or --distributed")
+    code = _read_code(for_code)
+    if from_report is not None and code is not None:
+        raise UsageError("--from imports nothing, so it does not go with --for-code")
 
     def request_and_matrix() -> tuple[Request, Matrix]:
         """For when the plug-ins are loaded, since they add to what is valid."""
         site = None if matrix is None else read_site_matrix(os.fspath(matrix))
-        request = Request(
-            quick, _words(require), _ids(only), _ids(skip), _ids(ignore), strict, build, _ids(for_gpu), matrix=site
-        )
+        choices = _words(require), _ids(only), _ids(skip), _ids(ignore)
+        request = Request(quick, *choices, strict, build, _ids(for_gpu), matrix=site, code=code)
         tables = load_matrix(site)
         validate_requirements(request.require, tables)
         return with_drivers(request, () if for_driver is None else _ids(for_driver)), tables
@@ -133,7 +137,7 @@ def check(
                         runs=tuple(plugins.failures),
                     ),
                     tables,
-                    observers=Observers(vendors(), frameworks(), install_readers()),
+                    observers=Observers(vendors(), frameworks(), install_readers(), importers()),
                     plugins=plugins.probes,
                     wanted=Selection(request, plugins.ids).needs,
                     progress=progress,
@@ -170,6 +174,15 @@ def _delivered(judgement: Judgement, deliver: Callable[[Report], None]) -> Repor
     report = Report.of(judgement)
     deliver(report)
     return report
+
+
+def _read_code(given: Path | Iterable[Path]) -> tuple[CodeImport, ...] | None:
+    paths = [os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+    if not paths:
+        return None
+    from envdoctor.inputs.code import read_code
+
+    return read_code(paths)
 
 
 def _words(given: Words) -> tuple[str, ...]:

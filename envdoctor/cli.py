@@ -74,6 +74,13 @@ cli.command_class = _Command
     "--for-driver", multiple=True, metavar="VERSION", help="Judge for this driver, such as 535.104.05 or 580. Repeats."
 )
 @click.option(
+    "--for-code",
+    type=_FILE,
+    multiple=True,
+    metavar="PATH",
+    help="A script, notebook or folder, whose imports must work. It is read, never run. Repeats.",
+)
+@click.option(
     "--require",
     multiple=True,
     metavar="WHAT",
@@ -97,9 +104,9 @@ cli.command_class = _Command
 @click.option(
     "--ignore",
     multiple=True,
-    metavar="CAUSE",
+    metavar="CAUSE[:PACKAGE]",
     shell_complete=_complete,
-    help="Accept findings with this cause.",
+    help="Accept the findings with this cause, or only those of one package.",
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")

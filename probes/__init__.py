@@ -28,6 +28,14 @@ class Skip(Exception):
     """Raised by a probe that does not apply here, with the reason."""
 
 
+class Broke(Exception):
+    """Raised by a probe in place of an error of which it has more to tell."""
+
+    def __init__(self, error: BaseException, observed: Observation) -> None:
+        self.error = error
+        self.observed = observed
+
+
 REGISTRY: dict[str, Probe] = {}
 stage_listeners: list[Callable[[str], None]] = []
 

@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any
 
-from envdoctor.probes import REGISTRY, Observation, Skip, probe
+from envdoctor.probes import REGISTRY, Broke, Observation, Skip, probe
 
 _TRACEBACK_FRAMES = 4
 
@@ -26,12 +26,17 @@ def execute(
         result.update(outcome="ok", data=observed)
     except Skip as reason:
         result = {"outcome": "skipped", "note": str(reason)}
+    except Broke as broke:
+        result = {"outcome": "raised", "note": _note_of(broke.error), "data": broke.observed}
     except caught as error:
         import traceback
 
-        note = f"{type(error).__name__}: {error}".strip()
-        result = {"outcome": "raised", "note": note, "output": traceback.format_exc(-_TRACEBACK_FRAMES)}
+        result = {"outcome": "raised", "note": _note_of(error), "output": traceback.format_exc(-_TRACEBACK_FRAMES)}
     return {**result, "seconds": round(time.perf_counter() - started, 4)}
+
+
+def _note_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip()
 
 
 def load(source: str) -> None:

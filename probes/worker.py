@@ -22,6 +22,11 @@ def main() -> None:
     from envdoctor.probes import stage_listeners, wire
     from envdoctor.probes.execution import execute
 
+    if folder := os.environ.get("ENVDOCTOR_BYTECODE"):
+        from envdoctor.probes import bytecode
+
+        bytecode.keep_in(folder)
+
     # Private copies: a library that reads stdin or redirects stdout must not touch the conversation.
     requests, events = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -51,16 +56,19 @@ def _expose_probes() -> None:
 
 
 def _fork(socket_descriptor: int, requests: int, events: int) -> int:
-    """Fork a copy that converses over two pipes, which the runner passes through a socket. Returns 0 in the copy."""
+    """Fork a copy that converses over two pipes, which the runner passes through a socket. Returns 0 in the copy.
+
+    A third descriptor, if one comes, is the copy's own such socket.
+    """
     import array
     import socket
     import threading
 
     pipes = array.array("i")
     with socket.socket(fileno=os.dup(socket_descriptor)) as channel:
-        _, ancillary, _, _ = channel.recvmsg(1, socket.CMSG_LEN(2 * pipes.itemsize))
+        _, ancillary, _, _ = channel.recvmsg(1, socket.CMSG_LEN(3 * pipes.itemsize))
     pipes.frombytes(ancillary[0][2])
-    new_requests, new_events = pipes
+    new_requests, new_events, *new_socket = pipes
     child = os.fork()
     if child:
         threading.Thread(target=_await_exit, args=(child, new_events), daemon=True).start()
@@ -70,7 +78,10 @@ def _fork(socket_descriptor: int, requests: int, events: int) -> int:
         os.dup2(new_events, 1)
         os.dup2(new_events, 2)
         os.close(new_events)
-    os.close(new_requests)
+        if new_socket:
+            os.dup2(new_socket[0], socket_descriptor, inheritable=False)
+    for descriptor in (new_requests, *new_socket):
+        os.close(descriptor)
     return child
 
 

@@ -73,7 +73,8 @@ def _of_one(context: Context, failure: Failure, error: Raised) -> Blame:
     if absent := _NO_METADATA.search(error.message):
         return between("package.missing", canonical(absent[1] or absent[2]), absent[1] or absent[2])
     if (absent := _NO_MODULE.match(error.message)) and not owner_of(failure, absent[1]):
-        return between("package.missing", _source_of(context, failure, absent[1]), absent[1])
+        source = _source_of(context, failure, absent[1])
+        return between("package.incompatible" if source == PYTHON else "package.missing", source, absent[1])
     module, lacking = _what_is_lacking(error)
     provider = owner_of(failure, module or error.concerns or "")
     if provider and (provider != _running_module(error) or not error.frames):

@@ -21,7 +21,7 @@ from envdoctor.registry.guard import guarded
 if TYPE_CHECKING:  # These are slow to import, and `explain` on a plain log does not need them
     from envdoctor.model.notes import Notes
     from envdoctor.registry.interfaces import Framework, Vendor
-    from envdoctor.runner.observers import InstallReader
+    from envdoctor.runner.observers import Importer, InstallReader
 
 SectionType = TypeVar("SectionType", bound=type[Section])
 Judge = Callable[[Context], Iterable[Outcome]]
@@ -67,6 +67,7 @@ class Entries:
         self.vendors: dict[str, Vendor] = {}
         self.frameworks: dict[str, Framework] = {}
         self.install_readers: list[InstallReader] = []
+        self.importers: list[Importer] = []
         self.describers: list[tuple[str, int, Describer]] = []
         self.hardware_checks: list[str] = []
         self.paste_marks: list[str] = []
@@ -168,6 +169,12 @@ def install_reader(reader: InstallReader) -> InstallReader:
     """Marks a function that reads more of an install's files, once its packages are known."""
     ENTRIES.install_readers.append(reader)
     return reader
+
+
+def importer(run_imports: Importer) -> Importer:
+    """Marks a function that imports packages in a full check. It is given the worker that holds the frameworks."""
+    ENTRIES.importers.append(run_imports)
+    return run_imports
 
 
 def describer(section: str, order: int = 0) -> Callable[[Describer], Describer]:

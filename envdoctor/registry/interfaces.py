@@ -129,6 +129,10 @@ class Framework(FrameworkObserver):
     def is_imported(self, facts: Facts) -> bool:
         return False
 
+    def can_fork(self, facts: Facts) -> bool:
+        """Whether the process that imported it may be forked."""
+        return False
+
     def built_for(self, context: Context, vendor: str) -> str | None:
         """The version of that vendor's runtime that the installed build is for."""
         return None

@@ -22,7 +22,7 @@ from envdoctor.registry.entries import (
 
 if TYPE_CHECKING:  # These bring in the runner, which `explain` does not need
     from envdoctor.registry.interfaces import Framework, Vendor
-    from envdoctor.runner.observers import InstallReader
+    from envdoctor.runner.observers import Importer, InstallReader
 
 _LAST = Subject("", sys.maxsize)
 
@@ -123,3 +123,7 @@ def paste_readers() -> list[PasteReader]:
 
 def install_readers() -> list[InstallReader]:
     return _entries("registration").install_readers
+
+
+def importers() -> list[Importer]:
+    return _entries("registration").importers

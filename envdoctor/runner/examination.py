@@ -11,7 +11,7 @@ from envdoctor.model.matrix import Matrix
 from envdoctor.probes import host, interpreter, packages  # noqa: F401  They register their probes
 from envdoctor.runner.eggs import unpacked_eggs
 from envdoctor.runner.limits import read_in_time, refuse_if_starved
-from envdoctor.runner.observers import Examination, Install, Observers
+from envdoctor.runner.observers import Examination, FrameworkObserver, Install, Observers
 from envdoctor.runner.plugins import Plugin
 from envdoctor.runner.pool import Pool
 from envdoctor.runner.recorder import FactRecorder, Progress
@@ -65,15 +65,38 @@ def examine(
     for task in tasks:
         task.result()
     if not _has_a_driver_hung(examination, observers):  # A framework would wait on it for another whole deadline
-        for framework in installed:
-            framework.run_kernels(examination, examined, on_devices)
+        _run_kernels_and_imports(examination, examined, observers, installed, on_devices)
     site_probes.result()
     refuse_if_starved(run for run in recorder.facts.runs if run.probe not in recorder.facts.plugins)
     return recorder.facts
 
 
+def _run_kernels_and_imports(
+    examination: Examination,
+    examined: Worker,
+    observers: Observers,
+    frameworks: Sequence[FrameworkObserver],
+    plugins: Sequence[Plugin],
+) -> None:
+    """Side by side, unless an import that opens a device could keep the kernels off it."""
+    alone = not all(vendor.shares_devices(examination.context) for vendor in observers.vendors)
+
+    def import_packages() -> None:
+        for run_imports in () if examination.context.request.quick else observers.importers:
+            run_imports(examination, examined, alone)
+
+    beside = None if alone else Background(import_packages)
+    for framework in frameworks:
+        framework.run_kernels(examination, examined, plugins)
+    if beside:
+        beside.result()
+    else:
+        import_packages()
+
+
 def _meet_interpreter(python: str, examined: Worker, recorder: FactRecorder, observers: Observers) -> Interpreter:
     modules = [module for framework in observers.frameworks for module in (framework.id, *framework.modules)]
+    modules += dict.fromkeys(each.module.partition(".")[0] for each in recorder.facts.request.code or ())
     recorder.file(examined.run("python", modules=modules), "python")
     if recorder.facts.python is None:
         refuse_if_starved(recorder.facts.runs)

@@ -32,6 +32,7 @@ class Install(NamedTuple):
 
 
 InstallReader = Callable[[Examination, Install], None]
+Importer = Callable[[Examination, Worker, bool], None]  # The flag says that a device takes one process at a time
 
 
 class VendorObserver:
@@ -39,6 +40,10 @@ class VendorObserver:
 
     def observe(self, examination: Examination) -> None:
         """Asks the driver, beside the rest of the examination. It must cost next to nothing where there is none."""
+
+    def shares_devices(self, context: Context) -> bool:
+        """Whether several processes may open one of its devices at once."""
+        return True
 
 
 class FrameworkObserver:
@@ -63,3 +68,4 @@ class Observers(NamedTuple):
     vendors: Sequence[VendorObserver]
     frameworks: Sequence[FrameworkObserver]
     install_readers: Sequence[InstallReader]
+    importers: Sequence[Importer] = ()

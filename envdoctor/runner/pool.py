@@ -34,11 +34,10 @@ class Pool:
     def __init__(self, timeout: float, *, with_scratch: bool, on_loopback: bool = True) -> None:
         self.timeout = timeout
         self._lock = threading.Lock()
-        self._fork_lock = threading.Lock()
         self._closed = False
         self._spawned: list[Worker] = []
         self._forked: list[Worker] = []
-        self._fork_channels: dict[Worker, tuple[socket.socket, int]] = {}
+        self._fork_channels: dict[Worker, tuple[socket.socket, int, threading.Lock]] = {}
         self._cleanup = contextlib.ExitStack()
         self._environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
         self._environment["HF_HUB_OFFLINE"] = "1"  # On some CPUs, importing bitsandbytes downloads a kernel
@@ -46,6 +45,8 @@ class Pool:
         self._scratch = ""
         if with_scratch:
             self._environment.update(dict.fromkeys(_CACHE_VARIABLES, self.scratch()))
+            if sys.platform == "linux":  # Elsewhere nothing is forked, and few files are imported twice
+                self._environment.setdefault("ENVDOCTOR_BYTECODE", self.scratch())
         if sys.platform == "linux" and on_loopback:
             self._environment = dict.fromkeys(declared("INTERFACE_VARIABLES"), "lo") | self._environment
 
@@ -61,7 +62,7 @@ class Pool:
                 worker.stop()
             for worker in workers:
                 worker.await_exit()
-        if sys.platform == "linux" and (interruption or any(w.broke for w in (*self._spawned, *self._forked))):
+        if sys.platform == "linux" and (interruption or self._forked or any(worker.broke for worker in self._spawned)):
             with contextlib.suppress(Starved):
                 _kill_strays(self._mark)
         self._cleanup.close()
@@ -119,23 +120,30 @@ class Pool:
             worker = Worker(requests, events, kill, self.timeout)
             self._spawned.append(worker)
             if channel:
-                self._fork_channels[worker] = channel, inherited[-1]
+                self._fork_channels[worker] = channel, inherited[-1], threading.Lock()
             return worker
 
-    def fork(self, parent: Worker) -> Worker | None:
-        """A copy of a worker with all that it has imported, or None if that cannot be had."""
+    def fork(self, parent: Worker, *, forks: bool = False) -> Worker | None:
+        """A copy of a worker with all that it has imported, or None if that cannot be had. `forks` is spawn()'s."""
         import socket
 
-        with self._fork_lock:
-            if not parent.alive or parent not in self._fork_channels:
+        if parent not in self._fork_channels:
+            return None
+        channel, channel_in_parent, lock = self._fork_channels[parent]
+        with lock:
+            if not parent.alive:
                 return None
-            channel, channel_in_parent = self._fork_channels[parent]
             requests_in, requests = os.pipe()
             events, events_out = os.pipe()
+            child_ends = [requests_in, events_out]
+            if forks:
+                own_channel, child_channel = socket.socketpair()
+                self._cleanup.enter_context(own_channel)
+                child_ends.append(child_channel.detach())
             with contextlib.suppress(OSError):  # If the parent is dead, its answer says so
-                socket.send_fds(channel, [b"!"], [requests_in, events_out])
-            os.close(requests_in)
-            os.close(events_out)
+                socket.send_fds(channel, [b"!"], child_ends)
+            for descriptor in child_ends:
+                os.close(descriptor)
             answer = parent.ask({"fork": channel_in_parent})
             if answer["outcome"] != "ok":
                 os.close(requests)
@@ -144,6 +152,8 @@ class Pool:
             kill = partial(os.kill, answer["data"]["pid"], signal.SIGKILL)
             worker = Worker(requests, events, kill, self.timeout, forked=True)
             self._forked.append(worker)
+            if forks:
+                self._fork_channels[worker] = own_channel, channel_in_parent, threading.Lock()
             return worker
 
     def scratch(self) -> str:
@@ -162,7 +172,7 @@ class Pool:
 
 
 def _kill_strays(mark: str) -> None:
-    """A broken import may have started a process in a session of its own. It still carries the run's variable."""
+    """An import may have started a process in a session of its own. It still carries the run's variable."""
     for pid in filter(str.isdigit, names_in("/proc")):
         if f"ENVDOCTOR_RUN={mark}" in read("/proc", pid, "environ"):
             with contextlib.suppress(OSError):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from envdoctor.model.facts import Facts, Run
 
 Progress = Callable[[Run], None]
+STEP = "step"  # In place of a probe's id, for a run whose note only tells of progress
 
 
 class FactRecorder:
@@ -26,6 +27,11 @@ class FactRecorder:
         if self._progress:
             for run in runs:
                 self._progress(run)
+
+    def show_step(self, text: str) -> None:
+        """Tells whoever watches how far a long probe has come, without a trace in the facts."""
+        if self._progress:
+            self._progress(Run(STEP, "ok", note=text))
 
     def file(self, run: Run, field: str | None = None) -> None:
         """Note a run whose data is one field of the facts or, with no field named, several."""

@@ -22,6 +22,11 @@ def name_in(line: str) -> str:
     return canonical(re.split(r"[^\w.-]", line, maxsplit=1)[0])
 
 
+def range_in(line: str) -> str:
+    """The versions that a requirement line asks for, such as ">=2.4,<3"."""
+    return ",".join(re.findall(r"[<>=!~]=?=?[\w.*+!]+", line.partition(";")[0].partition("@")[0].replace(" ", "")))
+
+
 def is_of_an_extra(line: str) -> bool:
     return "extra" in line.partition(";")[2]
 

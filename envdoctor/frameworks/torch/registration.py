@@ -65,6 +65,10 @@ class Torch(Framework):
     def is_imported(self, facts: Facts) -> bool:
         return TorchFacts.of(facts).torch_import is not None
 
+    def can_fork(self, facts: Facts) -> bool:
+        imported = TorchFacts.of(facts).torch_import
+        return bool(imported and imported.can_fork)
+
     def built_for(self, context: Context, vendor: str) -> str | None:
         return torch_cuda(context) if vendor == "nvidia" else None
 

@@ -11,7 +11,7 @@ from envdoctor.model.findings import Fix, Outcome
 from envdoctor.model.matrix import Matrix
 from envdoctor.model.specifiers import satisfies
 from envdoctor.model.versions import public
-from envdoctor.probes.packages.requirement import canonical
+from envdoctor.probes.packages.requirement import canonical, name_in
 from envdoctor.registry.entries import rule
 from envdoctor.registry.interfaces import Shortage, Vendor
 from envdoctor.registry.lookup import frameworks, vendors
@@ -29,6 +29,10 @@ MORE_GPUS = Fix(
 def validate_requirements(requirements: tuple[str, ...], matrix: Matrix) -> None:
     for what in filter(_is_a_package, requirements):
         _as_package(what, matrix)
+
+
+def required_package_names(context: Context) -> list[str]:
+    return [name_in(what.strip()) for what in context.request.require if _is_a_package(what)]
 
 
 def _is_a_package(what: str) -> bool:

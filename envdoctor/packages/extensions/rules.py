@@ -64,7 +64,8 @@ def misfit(context: Context, name: str, extension: Extension) -> Outcome | None:
     ) -> Outcome:
         if works_without_libraries(context, name):
             severity, evidence = "warn", (*evidence, "The rest of the package does not need this library")
-        return found(context, cause, summary, evidence, fix or matching_build(context, name), severity=severity)
+        fix = fix or matching_build(context, name)
+        return found(context, cause, summary, evidence, fix, severity=severity, packages=[name])
 
     if broken := [binary for binary in binaries if binary.faults]:
         fault = broken[0].faults[0]
@@ -189,6 +190,7 @@ def architecture(context: Context) -> Iterator[Outcome]:
                     evidence,
                     build_for_card(context, name, card),
                     device=card.device,
+                    packages=[name],
                 )
             elif covered and not compiles_ptx(served_cuda, covered.ptx_version, context.matrix):
                 evidence = [f"For this GPU it has only PTX {covered.ptx_version}; the driver serves CUDA {served_cuda}"]

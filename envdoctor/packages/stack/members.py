@@ -13,3 +13,9 @@ def stack_of(context: Context, graph: PackageGraph) -> list[str]:
     foundations = {framework.id for framework in frameworks()} | {row.package for row in rows if row.foundation}
     members = foundations | graph.above(foundations) | {row.package for row in rows}
     return sorted(name for name in members | set(binaries_of(context).extensions) if name in graph)
+
+
+def import_probes() -> dict[str, str]:
+    """By package, the probe of each import that has a check of its own."""
+    on_devices = {kernel.after for framework in frameworks() for kernel in framework.kernels() if kernel.after}
+    return {each.id: each.import_probe for each in frameworks()} | {step.package: step.probe for step in on_devices}

@@ -40,6 +40,9 @@ class Gaudi(Vendor):
         if not recorder.facts.is_of_a_build:
             observe_cards(pool, recorder, matrix, with_links=wanted("hpu.links"))
 
+    def shares_devices(self, context: Context) -> bool:
+        return not visible_cards(context)
+
     def signs(self, context: Context) -> list[str]:
         return signs_of_gaudi(context)
 

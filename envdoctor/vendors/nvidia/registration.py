@@ -70,6 +70,9 @@ class Nvidia(Vendor):
         if not examination.recorder.facts.request.declares_a_build:  # A builder may be given a GPU
             observe_driver(examination.pool, examination.recorder, examination.wanted)
 
+    def shares_devices(self, context: Context) -> bool:
+        return not any(card.in_job and card.gpu.health and card.health.compute_mode for card in numbered_gpus(context))
+
     def signs(self, context: Context) -> list[str]:
         return signs_of_a_gpu(context)
 

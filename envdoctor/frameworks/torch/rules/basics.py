@@ -50,7 +50,7 @@ def installed(context: Context) -> Iterator[Outcome]:
         )
     elif torch_build:
         yield passed(torch_build.version)
-    elif python and "torch" not in python.modules:
+    elif python and "torch" not in python.modules and context.request.code is None:  # Else the code's imports tell
         yield torch_is_missing(context)
 
 

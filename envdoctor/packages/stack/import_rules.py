@@ -1,0 +1,201 @@
+"""Whether the ML stack imports, and with it what --require names and what --for-code's files import."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envdoctor.frameworks.torch.installed import binaries_of
+from envdoctor.judging.blame import Blame, blame
+from envdoctor.judging.blamed import blamed, named
+from envdoctor.judging.outcomes import as_warning, passed, skipped, undetermined
+from envdoctor.judging.rules.requirements import required_package_names
+from envdoctor.judging.runs import QUICK, judge_breakage
+from envdoctor.judging.selection import is_ignored
+from envdoctor.model.context import Context
+from envdoctor.model.facts import Run
+from envdoctor.model.findings import Fix, Outcome
+from envdoctor.model.imports import CodeImport, Failure, Raised
+from envdoctor.packages.extensions.rules import misfit
+from envdoctor.packages.stack.excuses import excuse_for
+from envdoctor.packages.stack.import_facts import FailedImport, ImportFacts, StackImports
+from envdoctor.packages.stack.members import import_probes
+from envdoctor.packages.stack.overlap import overlap_of
+from envdoctor.registry.entries import rule
+from envdoctor.registry.lookup import frameworks
+
+_NAMED_AT_MOST = 8
+_HUNG = Fix(
+    "On a slow or network disk, check again with a longer --timeout. If it still hangs, look for a stuck mount, "
+    "or try another release of the package."
+)
+
+
+class Victim(NamedTuple):
+    """A failed import, with what it comes to by itself."""
+
+    failed: FailedImport
+    outcome: Outcome
+    matters: bool  # The job needs it
+
+
+@rule("package.import", "Each package of the ML stack imports, and so does what --for-code names", reads=("runs",))
+def stack_imports(context: Context) -> Iterator[Outcome]:
+    imports = ImportFacts.of(context.facts).stack_imports
+    if imports is None:
+        yield from _judged(context, StackImports(), _absent_by_the_files(context))
+        yield skipped(QUICK, reason="quick") if context.request.quick else skipped("not run")
+        return
+    yield from _judged(context, imports, imports.failed)
+    failed = {each.package for each in imports.failed if not each.code}
+    if working := [name for name in imports.packages if name not in failed]:
+        yield passed(f"{_listed(working)} import{'s' if len(working) == 1 else ''}")
+    if context.request.code is not None and not any(each.code for each in imports.failed):
+        yield passed(f"the code's {len(context.request.code)} imports work")
+
+
+@rule("require.import", "The packages that --require names import", reads=("runs",))
+def required_imports(context: Context) -> Iterator[Outcome]:
+    imports, required = ImportFacts.of(context.facts).stack_imports, required_package_names(context)
+    if imports:
+        yield from _judged(context, imports, [each for each in imports.failed if each.package in required])
+
+
+def _absent_by_the_files(context: Context) -> Iterator[FailedImport]:
+    absent = ImportFacts.of(context.facts).absent_modules
+    for code in context.request.code or ():
+        if (top := code.module.partition(".")[0]) in absent:
+            error = Raised("ModuleNotFoundError", f"No module named {top!r}")
+            yield FailedImport(Run("package.import", "raised"), code=code, failure=Failure((error,)))
+
+
+def _judged(context: Context, imports: StackImports, failed: Iterable[FailedImport]) -> Iterator[Outcome]:
+    """One outcome for each reason, however many packages fail for it."""
+    by_reason: dict[tuple[str, str], list[Victim]] = {}
+    for each in failed:
+        outcome = _outcome_of(context, imports, each)
+        if outcome.finding is None:
+            yield outcome
+        elif each.package in outcome.finding.packages or not is_ignored(
+            context.request, outcome.finding.cause, filter(None, [each.package])
+        ):
+            victim = Victim(each, outcome, _matters(context, imports, each))
+            by_reason.setdefault((outcome.finding.cause, outcome.finding.summary), []).append(victim)
+        else:
+            yield skipped(f"{outcome.finding.cause} is ignored: {outcome.detail}", reason="ignored")
+    for victims in by_reason.values():
+        yield _of_all(context, victims)
+
+
+def _matters(context: Context, imports: StackImports, failed: FailedImport) -> bool:
+    if failed.code:
+        return failed.code.certain
+    if context.request.code is None or failed.package in required_package_names(context):
+        return True
+    return failed.is_of_a_use and failed.package in imports.used_by_code
+
+
+def _of_all(context: Context, victims: Sequence[Victim]) -> Outcome:
+    outcome = victims[0].outcome
+    assert outcome.finding
+    at_fault = outcome.finding.packages
+    others = list(
+        dict.fromkeys(each.failed.package for each in victims if each.failed.package not in (None, *at_fault))
+    )
+    places = sorted((each.failed.code for each in victims if each.failed.code), key=lambda code: not code.certain)
+    evidence = [*outcome.finding.evidence, *map(_as_written, places[:1])]
+    if others:
+        evidence.append(f"Because of it, {_listed([name for name in others if name])} cannot be used")
+    packages = (*at_fault, *filter(None, others))
+    outcome = outcome._replace(finding=replace(outcome.finding, evidence=tuple(evidence), packages=packages))
+    if outcome.status == "warn" or any(victim.matters for victim in victims):
+        return outcome
+    return as_warning(outcome, "The code may not reach that import" if places else "The code does not import it")
+
+
+def _as_written(code: CodeImport) -> str:
+    return f"{code.place}: " + (f"from {code.module} import {code.name}" if code.name else f"import {code.module}")
+
+
+def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -> Outcome:
+    subject = named(context, failed.package) if failed.package or not failed.code else failed.code.module
+    cause = blame(context, failed.failure) if failed.failure else None
+    if excuse := excuse_for(context, failed, cause):
+        return undetermined(f"{subject} needs {excuse}")
+    if not (failed.failure and cause):
+        fix = _HUNG if failed.run.outcome == "hung" else Fix(f"Try another release of {failed.package or subject}.")
+        broken = judge_breakage(context, failed.run, f"Importing {subject}", "package.import-failed", fix)
+        return _known_from_the_files(context, failed.package) or _about(broken, failed.package)
+    if cause.importer is None and not failed.code:  # Its own module raised, before any of its Python code ran
+        cause = cause._replace(importer=failed.package)
+    if behind := _failure_behind(imports, failed, cause):
+        return _outcome_of(context, replace(imports, failed=()), behind)
+    if elsewhere := _judged_elsewhere(context, subject, cause):
+        return elsewhere
+    if known := _known_from_the_files(context, _owner_of_the_file(context, cause) or cause.importer, cause):
+        return known
+    if failed.is_of_a_use and cause.cause == "package.import-failed" and cause.error.kind != "ImportError":
+        # This release may simply be called in another way.
+        return undetermined(f"{subject} imports, but could not be tried: {cause.error.kind}")
+    fails = "does not work" if failed.is_of_a_use else "cannot be imported" if cause.importer else "cannot run"
+    return blamed(context, failed.failure, cause, fails=fails)
+
+
+def _about(outcome: Outcome, package: str | None) -> Outcome:
+    assert outcome.finding
+    return outcome._replace(finding=replace(outcome.finding, packages=(package,) if package else ()))
+
+
+def _failure_behind(imports: StackImports, failed: FailedImport, cause: Blame) -> FailedImport | None:
+    """A lazy package whose own import fails only seems to lack a name."""
+    if cause.cause != "package.incompatible" or not cause.error.message.startswith("cannot import name"):
+        return None
+    own = (each for each in imports.failed if each.package == cause.provider and not (each.code or each is failed))
+    return next((each for each in own if each.run.stage.endswith(f":{cause.lacking}")), None)
+
+
+def _judged_elsewhere(context: Context, subject: str, cause: Blame) -> Outcome | None:
+    """For a failure that comes from a framework, or from another package that has a check of its own."""
+    for framework in frameworks():
+        if cause.cause == "package.missing" and (cause.lacking or "").partition(".")[0] == framework.id:
+            return framework.missing(context)
+    passed_through = {frame.package for frame in cause.error.frames}
+    for package, probe in import_probes().items():
+        if package in passed_through and any(run.broke for run in context.runs(probe)):
+            return skipped(f"{subject} needs {package}, which did not import")
+    return None
+
+
+def _owner_of_the_file(context: Context, cause: Blame) -> str | None:
+    """The extension whose library the error names. Its loader may be another package's code."""
+    extensions = binaries_of(context).extensions.items()
+    named_in = (name for name, each in extensions if any(one.path in cause.error.message for one in each.binaries))
+    return next(named_in, None)
+
+
+def _known_from_the_files(context: Context, package: str | None, cause: Blame | None = None) -> Outcome | None:
+    """What the package's files show, which the failed import now bears out."""
+    if package is None:
+        return None
+    extension = binaries_of(context).extensions.get(package)
+    is_native = cause is None or not cause.cause.startswith(("package.incompatible", "package.missing", "system."))
+    known = overlap_of(context, package) or (extension and is_native and misfit(context, package, extension))
+    if not (known and known.finding):
+        return None
+    error = [f"{cause.error.kind}: {cause.error.message.partition(chr(10))[0]}"] if cause else []
+    finding = replace(
+        known.finding,
+        severity="fail",
+        evidence=(*known.finding.evidence, *error),
+        packages=known.finding.packages or (package,),
+    )
+    return known._replace(status="fail", finding=finding, seen=True)
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = (
+        names
+        if len(names) <= _NAMED_AT_MOST
+        else [*names[: _NAMED_AT_MOST - 1], f"{len(names) - _NAMED_AT_MOST + 1} more"]
+    )
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

@@ -1,0 +1,1 @@
+"""Imports the packages above the frameworks, in the examined interpreter."""

@@ -1,0 +1,79 @@
+"""An exception and those behind it, as plain data."""
+
+from __future__ import annotations
+
+import re
+import sys
+from types import ModuleType, TracebackType
+from typing import Any, Iterator
+
+from envdoctor.probes import Observation
+
+_LONGEST_CHAIN = 8
+_KEPT_FRAMES = 40
+_KEPT_CHARACTERS = 8000
+_CALLEE = re.compile(r"(\w+)[\w.<>]*\(\) (got|missing|takes) ")
+
+
+def chain_of(error: BaseException) -> list[BaseException]:
+    """An exception, then the one that it was raised from or while handling, and so on."""
+    chain = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and len(chain) < _LONGEST_CHAIN:
+        chain.append(earlier)
+    return chain
+
+
+def described(error: BaseException) -> list[Observation]:
+    chain = chain_of(error)
+    return [
+        {
+            "kind": type(each).__name__,
+            "message": _message_of(each),
+            "frames": [_frame(entry) for entry in entries_of(each)][-_KEPT_FRAMES:],
+            "is_direct_cause": number > 0 and chain[number - 1].__cause__ is each,
+            "concerns": _module_concerned(each),
+        }
+        for number, each in enumerate(chain)
+    ]
+
+
+def entries_of(error: BaseException) -> Iterator[TracebackType]:
+    """The entries of its traceback, without the import machinery's and the doctor's."""
+    entry = error.__traceback__
+    while entry:
+        is_own = str(entry.tb_frame.f_globals.get("__name__")).startswith("envdoctor.")
+        if not (is_own or entry.tb_frame.f_code.co_filename.startswith("<")):
+            yield entry
+        entry = entry.tb_next
+
+
+def _frame(entry: TracebackType) -> Observation:
+    code = entry.tb_frame.f_code
+    return {"file": code.co_filename, "line": entry.tb_lineno or 0, "function": code.co_name}
+
+
+def _message_of(error: BaseException) -> str:
+    """Cut between lines, since half a secret is not redacted."""
+    text = str(error).strip()
+    return text if len(text) <= _KEPT_CHARACTERS else text[:_KEPT_CHARACTERS].rpartition("\n")[0]
+
+
+def _module_concerned(error: BaseException) -> str | None:
+    """The module that defines the object which lacks an attribute, or the function which refuses its arguments."""
+    if isinstance(error, AttributeError):
+        return _module_of(getattr(error, "obj", None))  # From Python 3.10
+    callee = _CALLEE.match(str(error)) if isinstance(error, TypeError) else None
+    entries = list(entries_of(error))
+    if not (callee and entries):
+        return None
+    caller = entries[-1].tb_frame
+    loaded = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
+    scopes = (scope for scope in (caller.f_locals, caller.f_globals, *loaded) if callee[1] in scope)
+    return next((_module_of(scope[callee[1]]) for scope in scopes), None)
+
+
+def _module_of(thing: Any) -> str | None:
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    names = (type(thing).__module__, getattr(thing, "__module__", None) if callable(thing) else None)
+    return next((name for name in names if isinstance(name, str) and name != "builtins"), None)
