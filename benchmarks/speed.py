@@ -3,18 +3,17 @@
 CUDA_PYTHON has a full CUDA install of torch, with pip. CPU_PYTHON, by default this one, has torch and bitsandbytes.
 """
 
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import peers
-from timing import Command, Timing, ratio, time_in_turn
+from timing import DOCTOR, Command, compare, kernels_run, time_in_turn
 
 import envdoctor
 
-DOCTOR = Path(sys.executable).with_name("envdoctor")
+OPTIMIZER = '[[[], "optimizer_step"]]'
 LIBRARIES = "click, msgspec, subprocess, tomli"
 FRAME = '  File "/srv/.venv/lib/python3.11/site-packages/torch/nn/modules/module.py", line 1, in _call_impl\n'
 TICKET = FRAME * 150 + "RuntimeError: CUDA error: device-side assert triggered\n"
@@ -28,13 +27,6 @@ def of_the_peers(python: str, folder: Path) -> dict[str, Command]:
             print(f"  {peer.package} {peers.version(peer, installed)}")
             commands[peer.package] = peers.command(peer, python, installed)
     return commands
-
-
-def compare(times: dict[str, Timing], ours: str, theirs: list[str], target: float) -> None:
-    """Round by round, since a shared machine's speed drifts within a run."""
-    rounds = zip(*(times[name].rounds for name in (ours, *theirs)), strict=True)
-    low, middle, high = statistics.quantiles((own / sum(others) for own, *others in rounds), n=4)
-    ratio(f"{ours} / ({' + '.join(theirs)}), quartiles {low:.2f} to {high:.2f}", middle, target)
 
 
 def quick(python: str, folder: Path) -> None:
@@ -60,12 +52,12 @@ def quick(python: str, folder: Path) -> None:
 
 
 def full(python: str, folder: Path) -> None:
-    ran = [
-        run.probe
-        for run in envdoctor.check(python).facts.runs
-        if run.probe.startswith("kernel.") and run.outcome == "ok"
+    bare = [
+        python,
+        Path(__file__).resolve().with_name("bare_stack.py"),
+        OPTIMIZER,
+        *kernels_run(envdoctor.check(python)),
     ]
-    bare = [python, Path(__file__).resolve().with_name("bare_kernels.py"), *dict.fromkeys(ran)]
     subprocess.run(bare, check=True)  # A floor that crashed early would look fast
     ours = {
         "check": [DOCTOR, "check", "--python", python],

@@ -3,12 +3,16 @@
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import envdoctor
+
+DOCTOR = Path(sys.executable).with_name("envdoctor")
 Command = Sequence[str | Path]
 
 
@@ -48,3 +52,15 @@ def time_in_turn(commands: Mapping[str, Command], rounds: int) -> dict[str, Timi
 
 def ratio(what: str, value: float, target: float) -> None:
     print(f"{what}: {value:.3f} (target {target:.3g}: {'met' if value <= target else 'NOT met'})")
+
+
+def compare(times: dict[str, Timing], ours: str, theirs: list[str], target: float) -> None:
+    """Round by round, since a shared machine's speed drifts within a run."""
+    rounds = zip(*(times[name].rounds for name in (ours, *theirs)), strict=True)
+    low, middle, high = statistics.quantiles((own / sum(others) for own, *others in rounds), n=4)
+    ratio(f"{ours} / ({' + '.join(theirs)}), quartiles {low:.2f} to {high:.2f}", middle, target)
+
+
+def kernels_run(report: "envdoctor.Report") -> list[str]:
+    ran = (run.probe for run in report.facts.runs if run.probe.startswith("kernel.") and run.outcome == "ok")
+    return list(dict.fromkeys(ran))

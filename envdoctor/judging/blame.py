@@ -30,6 +30,7 @@ class Blame(NamedTuple):
     place: Frame | None = None  # Where the importer asked
     provider: str | None = None
     lacking: str | None = None  # The module, name, argument or library that is absent
+    telling_line: str = ""  # The one in which a signature recognised the cause
 
 
 def blame(context: Context, failure: Failure) -> Blame:
@@ -67,13 +68,13 @@ def _of_one(context: Context, failure: Failure, error: Raised) -> Blame:
     if library := _known_system_library(context, error.message):
         return between("system.library-missing", lacking=library)
     if known:
-        return between(known, lacking=file[1] if file else None)
+        return between(known[0], lacking=file[1] if file else None)._replace(telling_line=known[1])
     if file:
         return between("system.library-missing", lacking=file[1])
     if absent := _NO_METADATA.search(error.message):
         return between("package.missing", canonical(absent[1] or absent[2]), absent[1] or absent[2])
-    if (absent := _NO_MODULE.match(error.message)) and not owner_of(failure, absent[1]):
-        source = _source_of(context, failure, absent[1])
+    if (absent := _NO_MODULE.match(error.message)) and not ("." in absent[1] and owner_of(failure, absent[1])):
+        source = owner_of(failure, absent[1]) or _source_of(context, failure, absent[1])
         return between("package.incompatible" if source == PYTHON else "package.missing", source, absent[1])
     module, lacking = _what_is_lacking(error)
     provider = owner_of(failure, module or error.concerns or "")
@@ -81,10 +82,12 @@ def _of_one(context: Context, failure: Failure, error: Raised) -> Blame:
         return between("package.incompatible", provider, lacking)
     if provider and module:  # It lacks a part of itself
         return raiser._replace(lacking=lacking)
-    if provider := _named_or_unmet(context, failure, raiser):
+    if provider := _named_in_the_message(context, failure, raiser):
         return raiser._replace(cause="package.incompatible", provider=provider)
     if raiser.importer and _running_module(error) not in (None, raiser.importer):  # It was called, and refused
         return between("package.incompatible", raiser.importer)
+    if unmet := _unmet(context, failure, raiser):
+        return raiser._replace(cause="package.incompatible", provider=unmet[0])
     return raiser
 
 
@@ -125,13 +128,13 @@ def _known_system_library(context: Context, message: str) -> str | None:
     return next(files, None) or next((name.rstrip("*") for row in rows for name in row.names), None)
 
 
-def _known_cause(failure: Failure, error: Raised) -> str | None:
-    """What a signature makes of it, where that is more than the patterns here can tell."""
+def _known_cause(failure: Failure, error: Raised) -> tuple[str, str] | None:
+    """What a signature makes of it and of which line, where that is more than the patterns here can tell."""
     files = "".join(f'  File "{frame.file}"\n' for frame in error.frames[-3:])
     # A native module that prints its reason raises an error without one.
     printed = failure.output if error.kind == "SystemError" or not error.message.strip() else ""
-    cause, _ = recognise(f"{printed}\n{files}{error.kind}: {error.message}") or ("", "")
-    return None if cause.startswith(("package.", "system.library-")) else cause
+    known = recognise(f"{printed}\n{files}{error.kind}: {error.message}")
+    return None if known and known[0].startswith(("package.", "system.library-")) else known
 
 
 def _source_of(context: Context, failure: Failure, module: str) -> str | None:
@@ -143,10 +146,16 @@ def _source_of(context: Context, failure: Failure, module: str) -> str | None:
     return name if is_declared or name in context.facts.packages or context.matrix.group_of(name).installable else None
 
 
-def _named_or_unmet(context: Context, failure: Failure, raiser: Blame) -> str | None:
+def _named_in_the_message(context: Context, failure: Failure, raiser: Blame) -> str | None:
     """Of the installed packages that the raiser asks for, one that its message names, the unmet ones first."""
     words = {canonical(word) for word in _WORD.findall(raiser.error.message)}
     words |= {word.removeprefix("py") for word in words}
     ranges = failure.declared.get(raiser.importer or "", {})
     named = [name for name in ranges if name in words and name != raiser.importer and context.version(name)]
-    return min(named, key=lambda name: satisfies(context.version(name) or "", ranges[name]), default=None)
+    return min(named, key=lambda name: name not in _unmet(context, failure, raiser), default=None)
+
+
+def _unmet(context: Context, failure: Failure, raiser: Blame) -> list[str]:
+    """The installed packages that are outside the range which the raiser asks for."""
+    ranges = failure.declared.get(raiser.importer or "", {})
+    return [name for name in ranges if (version := context.version(name)) and not satisfies(version, ranges[name])]

@@ -50,10 +50,10 @@ def blamed(
         case "package.import-failed":
             fix = _reinstall(context, blame.importer)
         case _:
-            summary += f". {all_causes()[blame.cause].meaning}"
+            summary += f" with {provider}" if blame.provider else f". {all_causes()[blame.cause].meaning}"
     lines = [
         reason,
-        *_quoted(blame),
+        *dict.fromkeys([*_quoted(blame), blame.telling_line]),
         f"It was raised in {place.rstrip(',')}" if blame.place and not reason else None,
         f"It asks for {blame.provider}{wanted}" if is_unmet else None,
         *evidence,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from types import ModuleType, TracebackType
+from types import FrameType, ModuleType, TracebackType
 from typing import Any, Iterator
 
 from envdoctor.probes import Observation
@@ -60,16 +60,26 @@ def _message_of(error: BaseException) -> str:
 
 def _module_concerned(error: BaseException) -> str | None:
     """The module that defines the object which lacks an attribute, or the function which refuses its arguments."""
-    if isinstance(error, AttributeError):
-        return _module_of(getattr(error, "obj", None))  # From Python 3.10
-    callee = _CALLEE.match(str(error)) if isinstance(error, TypeError) else None
     entries = list(entries_of(error))
-    if not (callee and entries):
+    if not entries:
         return None
     caller = entries[-1].tb_frame
+    if isinstance(error, AttributeError):
+        return _module_of(_lacking_object(error, caller))
+    callee = _CALLEE.match(str(error)) if isinstance(error, TypeError) else None
+    if not callee:
+        return None
     loaded = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
     scopes = (scope for scope in (caller.f_locals, caller.f_globals, *loaded) if callee[1] in scope)
     return next((_module_of(scope[callee[1]]) for scope in scopes), None)
+
+
+def _lacking_object(error: AttributeError, caller: FrameType) -> Any:
+    """Python tells it from 3.10, but not for an assignment, and names a lazy module that merely passed the error on."""
+    if f"'{getattr(error, 'name', None)}'" in str(error):
+        return getattr(error, "obj", None)
+    of_that_type = (each for each in caller.f_locals.values() if f"'{type(each).__name__}' object" in str(error))
+    return next(of_that_type, None)
 
 
 def _module_of(thing: Any) -> str | None:

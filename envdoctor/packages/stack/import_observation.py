@@ -17,7 +17,7 @@ from envdoctor.packages.stack.import_plan import Task, job_for_code, jobs_for
 from envdoctor.packages.stack.members import import_probes, stack_of
 from envdoctor.probes.packages import PackageGraph, graph_of
 from envdoctor.probes.packages.modules import Owners
-from envdoctor.probes.packages.requirement import canonical, name_in, range_in
+from envdoctor.probes.packages.requirement import canonical, is_of_an_extra, name_in, range_in
 from envdoctor.registry.entries import importer, install_reader
 from envdoctor.registry.lookup import frameworks
 from envdoctor.runner.limits import refuse_if_starved
@@ -101,7 +101,8 @@ def _failed(context: Context, graph: PackageGraph, owners: Owners, task: Task, r
     if "chain" in run.data:
         chain = msgspec.convert(run.data["chain"], list[Raised])
         chain = [replace(error, frames=tuple(_owned(owners, frame) for frame in error.frames)) for error in chain]
-        failure = Failure(tuple(chain), run.output, _owners_in(context, owners, chain), _declared(graph, chain))
+        declared = _declared(graph, context.python_version or "", chain)
+        failure = Failure(tuple(chain), run.output, _owners_in(context, owners, chain), declared)
     plain = replace(run, data={}, output="" if failure else run.output)
     return FailedImport(plain, package, task.code, failure, run.data.get("denied"))
 
@@ -122,15 +123,14 @@ def _owners_in(context: Context, owners: Owners, chain: list[Raised]) -> dict[st
     return found
 
 
-def _declared(graph: PackageGraph, chain: list[Raised]) -> dict[str, dict[str, str]]:
-    """What the packages in the frames ask of those that are installed or mentioned. An extra's line counts least."""
-    mentioned = canonical(" ".join(error.message for error in chain))
+def _declared(graph: PackageGraph, python_version: str, chain: list[Raised]) -> dict[str, dict[str, str]]:
+    """What the packages in the frames ask of others. Extras count for a framework, and for what the errors mention."""
+    mentioned = canonical(" ".join([*(error.message for error in chain), *(each.id for each in frameworks())]))
     packages = sorted({frame.package for error in chain for frame in error.frames if frame.package})
-    return {
-        package: {
-            name: range_in(line)
-            for line in sorted(graph[package].requirement_lines, key=lambda line: ";" not in line)
-            if (name := name_in(line)) in graph or name in mentioned
-        }
-        for package in packages
-    }
+    declared = {}
+    for package in packages:
+        lines = graph[package].requirement_lines
+        of_extras = {name_in(line): range_in(line) for line in lines if is_of_an_extra(line)}
+        needed = {name: each.versions for name, each in graph[package].requirements(python_version).items()}
+        declared[package] = {name: versions for name, versions in of_extras.items() if name in mentioned} | needed
+    return declared

@@ -128,6 +128,8 @@ def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -
         return _known_from_the_files(context, failed.package) or _about(broken, failed.package)
     if cause.importer is None and not failed.code:  # Its own module raised, before any of its Python code ran
         cause = cause._replace(importer=failed.package)
+    if cause.cause == "torch.numpy-abi":
+        cause = cause._replace(provider="numpy")
     if behind := _failure_behind(imports, failed, cause):
         return _outcome_of(context, replace(imports, failed=()), behind)
     if elsewhere := _judged_elsewhere(context, subject, cause):
@@ -147,10 +149,9 @@ def _about(outcome: Outcome, package: str | None) -> Outcome:
 
 
 def _failure_behind(imports: StackImports, failed: FailedImport, cause: Blame) -> FailedImport | None:
-    """A lazy package whose own import fails only seems to lack a name."""
-    if cause.cause != "package.incompatible" or not cause.error.message.startswith("cannot import name"):
-        return None
-    own = (each for each in imports.failed if each.package == cause.provider and not (each.code or each is failed))
+    """A lazy package only seems to lack a name whose import fails."""
+    sides = (cause.provider, cause.importer)
+    own = (each for each in imports.failed if each.package in sides and not (each.code or each is failed))
     return next((each for each in own if each.run.stage.endswith(f":{cause.lacking}")), None)
 
 
