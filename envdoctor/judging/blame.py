@@ -63,14 +63,20 @@ def _of_one(context: Context, failure: Failure, error: Raised) -> Blame:
         place = _last_frame(error, apart_from=provider)
         return Blame(cause, error, place.package if place else None, place, provider, lacking)
 
+    def of_the_import(cause: str, lacking: str | None) -> Blame:
+        """Native code is often loaded through another package's functions, which are not to blame."""
+        running = _running_module(error) if _is_importing(error) else raiser.importer
+        place = next((frame for frame in reversed(error.frames) if running and frame.package == running), None)
+        return Blame(cause, error, running, place, None, lacking)
+
     raiser = between("package.import-failed")
     file, known = _NO_FILE.search(error.message), _known_cause(failure, error)
     if library := _known_system_library(context, error.message):
-        return between("system.library-missing", lacking=library)
+        return of_the_import("system.library-missing", library)
     if known:
-        return between(known[0], lacking=file[1] if file else None)._replace(telling_line=known[1])
+        return of_the_import(known[0], file[1] if file else None)._replace(telling_line=known[1])
     if file:
-        return between("system.library-missing", lacking=file[1])
+        return of_the_import("system.library-missing", file[1])
     if absent := _NO_METADATA.search(error.message):
         return between("package.missing", canonical(absent[1] or absent[2]), absent[1] or absent[2])
     if (absent := _NO_MODULE.match(error.message)) and not ("." in absent[1] and owner_of(failure, absent[1])):
@@ -100,6 +106,10 @@ def owner_of(failure: Failure, module: str) -> str | None:
 def _last_frame(error: Raised, apart_from: str | None) -> Frame | None:
     """The innermost frame of a package other than the provider, which may raise the error itself."""
     return next((frame for frame in reversed(error.frames) if frame.package not in (None, apart_from)), None)
+
+
+def _is_importing(error: Raised) -> bool:
+    return any(frame.package and frame.function == "<module>" for frame in error.frames)
 
 
 def _running_module(error: Raised) -> str | None:

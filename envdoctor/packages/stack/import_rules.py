@@ -134,7 +134,7 @@ def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -
         return _outcome_of(context, replace(imports, failed=()), behind)
     if elsewhere := _judged_elsewhere(context, subject, cause):
         return elsewhere
-    if known := _known_from_the_files(context, _owner_of_the_file(context, cause) or cause.importer, cause):
+    if known := _known_from_the_files(context, cause.importer, cause):
         return known
     if failed.is_of_a_use and cause.cause == "package.import-failed" and cause.error.kind != "ImportError":
         # This release may simply be called in another way.
@@ -165,13 +165,6 @@ def _judged_elsewhere(context: Context, subject: str, cause: Blame) -> Outcome |
         if package in passed_through and any(run.broke for run in context.runs(probe)):
             return skipped(f"{subject} needs {package}, which did not import")
     return None
-
-
-def _owner_of_the_file(context: Context, cause: Blame) -> str | None:
-    """The extension whose library the error names. Its loader may be another package's code."""
-    extensions = binaries_of(context).extensions.items()
-    named_in = (name for name, each in extensions if any(one.path in cause.error.message for one in each.binaries))
-    return next(named_in, None)
 
 
 def _known_from_the_files(context: Context, package: str | None, cause: Blame | None = None) -> Outcome | None:
