@@ -68,6 +68,7 @@ class ModuleSource(Row, frozen=True):
     modules: tuple[str, ...]
     package: str
     versions: str = ""  # Those that have the module, such as "<81"
+    classes: tuple[str, ...] = ()  # Its own, by which a log's message names it without its module
 
     def defused(self, installed: Collection[str]) -> Row:
         return self if self.package in installed else replace(self, modules=())

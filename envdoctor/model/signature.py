@@ -23,4 +23,5 @@ class Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     says: str | None = None
     advice: str | None = None
     commands: tuple[str, ...] = ()  # Done by hand, since a log says nothing of the installer
+    packages: tuple[str, ...] = ()  # Those at fault whenever it is printed
     order: int = 0  # Of those that fit a line, the lowest wins

@@ -4,12 +4,14 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from envdoctor.inputs.logs.excerpts import Excerpt
 from envdoctor.inputs.logs.folders import logs_at
-from envdoctor.inputs.logs.reading import pieces_of
+from envdoctor.inputs.logs.reading import pieces_of, pieces_of_text
 from envdoctor.inputs.logs.reasoning import Conclusion, conclude, rank_of
 from envdoctor.inputs.logs.scanning import Sighting, scan
 from envdoctor.inputs.logs.wrapping import unwrapped
@@ -19,7 +21,7 @@ from envdoctor.judging.recognition import load_signatures
 from envdoctor.model.actions import by_hand
 from envdoctor.model.context import Context
 from envdoctor.model.facts import Facts
-from envdoctor.model.findings import Diagnosis, Finding, Fix, WrittenFix
+from envdoctor.model.findings import Diagnosis, Finding, Fix, Pasted, WrittenFix
 from envdoctor.model.matrix import Matrix
 from envdoctor.registry.lookup import all_causes
 from envdoctor.remedies.plan import plan
@@ -29,6 +31,7 @@ from envdoctor.textfiles import shown_name
 _PASTED_BYTES = 1 << 20  # Tool output is looked for at the start of the files, up to this much in all
 _QUOTED_LINES = 3
 _FOLLOWERS = 6
+_EXCERPTS = 64  # Of all files: the first ones, and the last
 _QUOTED_CHARACTERS = 300
 # The part of `envdoctor check` that tells a cause's family from the others.
 _SETTLED_BY = {"bnb": " --only kernel.int8", "collective": " --only collective", "cluster": " --distributed"}
@@ -43,42 +46,133 @@ class Explanation(msgspec.Struct, frozen=True):
     is_empty: bool  # The files held no text
 
 
+class _Draft(NamedTuple):
+    """A finding whose lines are not quoted yet."""
+
+    finding: Finding
+    quoted: list[Sighting]
+    has_foreign_words: bool  # Its text holds more than the doctor's own words
+
+
+class Analysis(NamedTuple):
+    """What logs show, before it is known whether that is to be redacted. A pipe can be read only once."""
+
+    names: Sequence[str]
+    start: str
+    sightings: list[Sighting]
+    drafts: list[_Draft]
+    followers: list[Sighting]
+
+    def explanation(self, *, redact: bool) -> Explanation:
+        clean = _redactor(self.start, self.sightings) if redact else str
+
+        def quote(seen: Sighting) -> str:
+            # Logs are often named after their hosts.
+            name = f"File {seen.file + 1}" if redact else shown_name(self.names[seen.file])
+            where = f"{name}, line" if len(self.names) > 1 else "Line"
+            return f"{where} {seen.line_number}: {_excerpt(seen, clean)}"
+
+        findings = []
+        for finding, quoted, has_foreign_words in self.drafts:
+            finding = _cleaned(finding, clean) if has_foreign_words else finding
+            packages = tuple(name for name in finding.packages if clean(name) == name)
+            findings.append(replace(finding, evidence=(*map(quote, quoted), *finding.evidence), packages=packages))
+        is_empty = not (self.start.strip() or self.sightings)
+        return Explanation(1, tuple(findings), tuple(map(quote, self.followers)), is_empty)
+
+
 def explain_files(paths: Sequence[str], *, redact: bool) -> Explanation:
+    return analyse_files(paths).explanation(redact=redact)
+
+
+def analyse_files(paths: Sequence[str]) -> Analysis:
     paths = logs_at(paths)
     start, pipes = _beginnings(paths)
-    pasted = read_pasted(start)
-    shown = pasted.findings if pasted else ()
-    signatures = load_signatures()
-    sightings = [
-        seen
-        for number, path in enumerate(paths)
-        for seen in scan(number, pipes.get(path) or pieces_of(path), signatures, pasted.capabilities if pasted else ())
-    ]
-    if pasted and pasted.report:
+    return _analysis(paths, start, (pipes.get(path) or pieces_of(path) for path in paths))
+
+
+def analyse_text(text: str) -> Analysis:
+    start = _as_text(next(pieces_of_text(text))[:_PASTED_BYTES])
+    return _analysis(["text"], start, [pieces_of_text(text)])
+
+
+def _analysis(names: Sequence[str], start: str, logs: Iterable[Iterable[bytes]]) -> Analysis:
+    pasted = read_pasted(start) or Pasted((), ())
+    sightings: list[Sighting] = []
+    excerpts: list[Excerpt] = []
+    for number, pieces in enumerate(logs):
+        seen_here, excerpts_here = scan(number, pieces, load_signatures(), pasted.capabilities)
+        sightings += seen_here
+        known = {excerpt.message for excerpt in excerpts}  # A thousand ranks' files hold the same few
+        excerpts += [excerpt for excerpt in excerpts_here if excerpt.message not in known]
+        del excerpts[_EXCERPTS // 2 : -_EXCERPTS // 2]
+    if pasted.report:  # Its errors are judged already
         sightings = [seen for seen in sightings if seen.match.text[0] not in pasted.report]
-    conclusions, followed = conclude(sightings, {finding.cause for finding in shown if finding.severity == "fail"})
-    clean = _redactor(start, sightings) if redact else str
-
-    def quote(seen: Sighting) -> str:
-        # Logs are often named after their hosts.
-        name = f"File {seen.file + 1}" if redact else shown_name(paths[seen.file])
-        where = f"{name}, line" if len(paths) > 1 else "Line"
-        return f"{where} {seen.line_number}: {_excerpt(seen, clean)}"
-
-    unknown_machine = Context(Facts(), Matrix())
-    of_the_log = plan(unknown_machine, [_diagnosis(conclusion, quote) for conclusion in conclusions])
-    findings = {diagnosis.cause: written(unknown_machine, diagnosis) for diagnosis in of_the_log}
-    for finding in shown:
-        finding = replace(
-            finding,
-            summary=clean(finding.summary),
-            evidence=tuple(map(clean, finding.evidence)),
-            fix=WrittenFix(clean(finding.fix.text), tuple(map(clean, finding.fix.commands))),
-        )
-        findings[finding.cause] = _joined(findings[finding.cause], finding) if finding.cause in findings else finding
-    ranked = sorted(findings.values(), key=lambda finding: finding.severity)
+    sightings = _with_tracebacks(sightings, excerpts, start, pasted)
+    established = {finding.cause for finding in pasted.findings if finding.severity == "fail"}
+    conclusions, followed = conclude(sightings, established)
     followers = _distinct(sorted(followed, key=lambda seen: seen[:2]))[:_FOLLOWERS]
-    return Explanation(1, tuple(ranked), tuple(map(quote, followers)), not (start.strip() or sightings))
+    return Analysis(names, start, sightings, _drafts(conclusions, pasted.findings), followers)
+
+
+def _with_tracebacks(sightings: list[Sighting], excerpts: list[Excerpt], start: str, pasted: Pasted) -> list[Sighting]:
+    """Most logs have no exception that could be a package's, so the imports and the matrix wait for one."""
+    if not excerpts:
+        return sightings
+    from envdoctor.inputs.logs.tracebacks import traceback_in
+
+    tracebacks = [
+        (excerpt.file, traceback)
+        for excerpt in excerpts
+        if (traceback := traceback_in(excerpt))
+        and traceback.may_concern_packages
+        and not _is_reported(traceback.chain[-1].message, pasted)
+    ]
+    if not tracebacks:
+        return sightings
+    from envdoctor.inputs.logs.blaming import with_blames
+
+    return with_blames(sightings, tracebacks, start)
+
+
+def _is_reported(message: str, pasted: Pasted) -> bool:
+    """Whether an error is only the evidence in a pasted report of the doctor's own."""
+    return message.partition("\n")[0] in pasted.report if pasted.report else False
+
+
+def _drafts(conclusions: list[Conclusion], shown: Sequence[Finding]) -> list[_Draft]:
+    """Failures first. Each blamed traceback is a finding of its own, since it may name other packages."""
+    diagnoses: list[tuple[Diagnosis, list[Sighting]]] = []
+    for conclusion in conclusions:
+        blames = [(seen.diagnosis, [seen]) for seen in conclusion.sightings if seen.diagnosis]
+        diagnoses += blames or [(_diagnosis(conclusion), _distinct(conclusion.sightings)[:_QUOTED_LINES])]
+    unknown_machine = Context(Facts(), Matrix())
+    planned = plan(unknown_machine, [diagnosis for diagnosis, _ in diagnoses])
+    drafts = [
+        _Draft(
+            written(unknown_machine, diagnosis),
+            quoted,
+            has_foreign_words=bool(quoted[0].diagnosis or diagnosis.packages),
+        )
+        for diagnosis, (_, quoted) in zip(planned, diagnoses, strict=True)
+    ]
+    for finding in shown:
+        same = next((index for index, draft in enumerate(drafts) if _is_the_same(draft.finding, finding)), None)
+        if same is None:
+            drafts.append(_Draft(finding, [], has_foreign_words=True))
+        else:
+            drafts[same] = _Draft(_joined(drafts[same].finding, finding), drafts[same].quoted, has_foreign_words=True)
+    return sorted(drafts, key=lambda draft: draft.finding.severity)
+
+
+def _is_the_same(one: Finding, other: Finding) -> bool:
+    are_apart = one.packages and other.packages and set(one.packages).isdisjoint(other.packages)
+    return one.cause == other.cause and not are_apart
+
+
+def _cleaned(finding: Finding, clean: Clean) -> Finding:
+    fix = WrittenFix(clean(finding.fix.text), tuple(map(clean, finding.fix.commands)))
+    return replace(finding, summary=clean(finding.summary), evidence=tuple(map(clean, finding.evidence)), fix=fix)
 
 
 def _beginnings(paths: Sequence[str]) -> tuple[str, dict[str, Iterable[bytes]]]:
@@ -90,8 +184,12 @@ def _beginnings(paths: Sequence[str]) -> tuple[str, dict[str, Iterable[bytes]]]:
         starts.append(first[: _PASTED_BYTES // len(paths)])
         if path == "-" or not os.path.isfile(path):
             pipes[path] = itertools.chain([first], pieces)
-    start = unwrapped(searchable(b"\n".join(starts)), load_signatures())
-    return plain(start, unescape=b'"schema_version":' not in start), dict(pipes)  # A report must stay JSON
+    return _as_text(b"\n".join(starts)), dict(pipes)
+
+
+def _as_text(start: bytes) -> str:
+    start = unwrapped(searchable(start), load_signatures())
+    return plain(start, unescape=b'"schema_version":' not in start)  # A report must stay JSON
 
 
 def _redactor(text: str, sightings: list[Sighting]) -> Clean:
@@ -132,14 +230,15 @@ def _distinct(sightings: list[Sighting]) -> list[Sighting]:
     return list(shapes.values())
 
 
-def _diagnosis(conclusion: Conclusion, quote: Callable[[Sighting], str]) -> Diagnosis:
+def _diagnosis(conclusion: Conclusion) -> Diagnosis:
     first, cause = conclusion.sightings[0], all_causes()[conclusion.cause]
     signature = first.match.signature
     is_own = signature.cause == conclusion.cause
     summary = (is_own and signature.says) or cause.meaning
     if port := first.match.text.groupdict().get("port"):
         summary += f": port {port}"
-    evidence = [quote(seen) for seen in _distinct(conclusion.sightings)[:_QUOTED_LINES]]
+    importers = dict.fromkeys(name for seen in conclusion.sightings for name in seen.packages)
+    evidence = [f"It was raised while {name} was imported" for name in importers]
     if rank := rank_of(first):
         evidence.append(f"It shows first on rank {rank}")
     text, actions = cause.advice, cause.actions
@@ -160,10 +259,12 @@ def _diagnosis(conclusion: Conclusion, quote: Callable[[Sighting], str]) -> Diag
         summary,
         tuple(evidence),
         Fix(text, actions),
+        tuple(dict.fromkeys((*importers, *(signature.packages if is_own else ())))),
     )
 
 
 def _joined(from_log: Finding, from_facts: Finding) -> Finding:
     """The facts know the versions, so their words and their fix are the sharper."""
     severity = min(from_log.severity, from_facts.severity)
-    return replace(from_facts, severity=severity, evidence=from_log.evidence + from_facts.evidence)
+    packages = tuple(dict.fromkeys(from_log.packages + from_facts.packages))
+    return replace(from_facts, severity=severity, evidence=from_log.evidence + from_facts.evidence, packages=packages)

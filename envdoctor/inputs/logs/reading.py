@@ -35,6 +35,12 @@ def pieces_of(path: str) -> Iterator[bytes]:
         raise UsageError(f"cannot read {path}: its compression is corrupt") from error
 
 
+def pieces_of_text(text: str) -> Iterator[bytes]:
+    """At least one piece, which may be empty."""
+    starts = range(0, len(text) or 1, PIECE_BYTES)
+    return _unpacked(text[start : start + PIECE_BYTES].encode(errors="replace") for start in starts)
+
+
 def _as_utf8(path: str, pieces: Iterator[bytes]) -> Iterator[bytes]:
     first = next(pieces, b"")
     if first.startswith(_OTHER_ARCHIVES):

@@ -9,12 +9,15 @@ from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
+from envdoctor.inputs.logs.excerpts import BEFORE, Excerpt, Excerpts, find_exceptions
 from envdoctor.inputs.logs.wrapping import place_to_cut, unwrapped_near_keywords
 from envdoctor.inputs.markup import plain, searchable
 from envdoctor.judging.recognition import Match, Signatures
+from envdoctor.model.findings import Diagnosis
 from envdoctor.runner.threads import Background
 
 Hits = list[tuple[int, int, int]]
+Searched = tuple[bytes, Hits, list[int]]  # A piece, its keywords and its exceptions
 _REACH = 500  # How far from its keyword a message is read, since a line may be the whole file
 _BEFORE, _AFTER = 1500, 600  # The surroundings that a signature's `near` sees
 _SHAPE_BYTES = 48
@@ -35,14 +38,21 @@ class Sighting(NamedTuple):
     line_number: int
     line: str
     match: Match
+    packages: tuple[str, ...] = ()  # Those whose import it ended
+    diagnosis: Diagnosis | None = None  # Of one that a traceback's blame made, and no signature
 
 
-def scan(file: int, pieces: Iterable[bytes], signatures: Signatures, capabilities: Sequence[str]) -> list[Sighting]:
+def scan(
+    file: int, pieces: Iterable[bytes], signatures: Signatures, capabilities: Sequence[str]
+) -> tuple[list[Sighting], list[Excerpt]]:
+    """The lines that fit a signature, and the surroundings of the exceptions."""
+    excerpts = Excerpts(file)
     sightings: dict[object, Sighting] = {}
     shapes: Counter[tuple[int, bytes]] = Counter()
     keywords: Counter[int] = Counter()
     line_number, previous = 1, b""
-    for piece, hits in _searched(_cut_at_line_ends(pieces), signatures):
+    for piece, hits, exceptions in _searched(_cut_at_line_ends(pieces), signatures):
+        excerpts.add(piece, exceptions, line_number, previous)
         counted = 0
         # A keyword that is common in this log still gets a few looks in each piece.
         keywords = Counter(
@@ -56,7 +66,8 @@ def scan(file: int, pieces: Iterable[bytes], signatures: Signatures, capabilitie
             line_number += piece.count(b"\n", counted, max(counted, start))
             counted = max(counted, start)
             around = plain(
-                (previous + piece[max(0, start - _BEFORE) : start])[-_BEFORE:] + piece[start : start + _AFTER]
+                (previous[-_BEFORE:] + piece[max(0, start - _BEFORE) : start])[-_BEFORE:]
+                + piece[start : start + _AFTER]
             )
             line, column = _line_at(piece, start)
             at = range(column - _TOUCHING, column + len(signatures.keywords[keyword]) + _TOUCHING)
@@ -64,8 +75,8 @@ def scan(file: int, pieces: Iterable[bytes], signatures: Signatures, capabilitie
             if match and not _SOURCE_AROUND.match(line[: match.text.start() + 1]):
                 sightings.setdefault((line_number, match.signature), Sighting(file, line_number, line, match))
         line_number += piece.count(b"\n", counted)
-        previous = piece[-_BEFORE:]
-    return list(sightings.values())
+        previous = piece[-BEFORE:]
+    return list(sightings.values()), list(excerpts)
 
 
 def _cut_at_line_ends(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -81,9 +92,9 @@ def _cut_at_line_ends(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield content
 
 
-def _searched(pieces: Iterator[bytes], signatures: Signatures) -> Iterator[tuple[bytes, Hits]]:
+def _searched(pieces: Iterator[bytes], signatures: Signatures) -> Iterator[Searched]:
     """The search is most of the work, so it runs a few pieces ahead, on other cores."""
-    ahead: list[Background[tuple[bytes, Hits]]] = []
+    ahead: list[Background[Searched]] = []
     for piece in pieces:
         ahead.append(Background(partial(_search, piece, signatures)))
         if len(ahead) > 2:
@@ -91,10 +102,10 @@ def _searched(pieces: Iterator[bytes], signatures: Signatures) -> Iterator[tuple
     yield from (search.result() for search in ahead)
 
 
-def _search(piece: bytes, signatures: Signatures) -> tuple[bytes, Hits]:
+def _search(piece: bytes, signatures: Signatures) -> Searched:
     piece = searchable(piece)
     whole = unwrapped_near_keywords(piece, signatures)
-    return (whole, signatures.find_keywords(whole)) if whole else (piece, [])
+    return whole or piece, signatures.find_keywords(whole) if whole else [], find_exceptions(whole or piece)
 
 
 def _by_shape(piece: bytes, hits: Hits) -> Iterable[tuple[tuple[int, bytes], int]]:

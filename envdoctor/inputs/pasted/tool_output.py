@@ -1,12 +1,10 @@
 """Reads pasted tool output into the facts that it shows, and has those judged."""
 
-import re
-
 from msgspec.structs import asdict
 
 from envdoctor.inputs.pasted.dockerfile import read_pins
 from envdoctor.inputs.pasted.package_lists import read_package_lists
-from envdoctor.inputs.pasted.patterns import package_pattern
+from envdoctor.inputs.pasted.patterns import package_pattern, single_spaced
 from envdoctor.model.facts import Facts, Package, Platform
 from envdoctor.model.findings import Pasted
 from envdoctor.model.matrix import Matrix
@@ -34,8 +32,7 @@ def judged_tool_output(text: str) -> Pasted:
 
 def take_notes(text: str, matrix: Matrix) -> Notes:
     """Runs every reader over a text. The general ones go first, so that a folder's own can refine what they noted."""
-    # Tickets often collapse runs of spaces, so the readers know that form alone.
-    text = re.sub(r"[ \t\xa0]{2,}|[\t\xa0]", " ", text)
+    text = single_spaced(text)
     notes, package = Notes(), package_pattern(matrix)
     read_package_lists(text, package, notes)
     read_pins(text, package, notes)

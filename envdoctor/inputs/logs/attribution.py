@@ -1,0 +1,111 @@
+"""Decides whether a traceback's blame is the environment's, or a mistake in the user's own code.
+
+A live import runs nothing of the user's. In a log most exceptions are the user's, so a blame needs a reason to stand.
+"""
+
+import re
+from difflib import SequenceMatcher
+from itertools import pairwise
+from typing import Literal
+
+from envdoctor.inputs.logs.failures import frames_of_packages
+from envdoctor.inputs.logs.tracebacks import PrintedError
+from envdoctor.judging.blame import Blame
+from envdoctor.model.matrix import Matrix
+from envdoctor.probes.packages.requirement import canonical
+
+Certainty = Literal["certain", "possible"]
+
+IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
+# What an import raises when code does not fit, as opposed to when a file, a variable or the network is wanting.
+_MISFITS = (*IMPORT_ERRORS, "AttributeError", "TypeError", "ValueError", "RuntimeError", "NameError", "SyntaxError")
+_SUGGESTION = re.compile(r"(?:name|attribute) '(\w+)'.*Did you mean:? '(\w+)'")
+_SLIP = 0.85  # How alike a name is to the one that Python suggests
+_KEYWORD = re.compile(r"got an unexpected keyword argument '(\w+)'")
+_WITHDRAWN = re.compile(r"was (?:removed|a deprecated alias)")
+_RANGE = r"(?:[<>=!]=?\d[\w.]*\w,?)+"
+_DEMAND = re.compile(rf"([A-Za-z][\w-]*) ?({_RANGE})|pip install (-U |--upgrade )?['\"`]?([A-Za-z][\w-]*)")
+
+
+def is_known(package: str, matrix: Matrix) -> bool:
+    """Whether the matrix names a package, so that it is neither the user's own module nor a stranger's choice."""
+    listed = {name.rstrip("*") for row in matrix.package_groups if not row.misnomer for name in row.names}
+    return package in listed or any(row.package == package for row in matrix.module_sources)
+
+
+def with_demand(found: Blame, matrix: Matrix) -> tuple[Blame, str]:
+    """The blame where a package says in its own words what it needs, and the versions that it asks for."""
+    if found.lacking or found.error.kind not in IMPORT_ERRORS:
+        return found, ""
+    for demand in _DEMAND.finditer(found.error.message):
+        package = canonical(demand[1] or demand[4])
+        if package != found.importer and is_known(package, matrix):
+            if demand[2] or demand[3]:
+                return found._replace(cause="package.incompatible", provider=package), (demand[2] or "").rstrip(",")
+            return found._replace(cause="package.missing", provider=package, lacking=package), ""
+    return found, ""
+
+
+def is_importing(error: PrintedError) -> bool:
+    """Whether a package's import was under way. One that is run as the program has a <module> frame too."""
+    owned = frames_of_packages(error)
+    imported = [frame for caller, frame in pairwise(error.frames) if caller.function != "_run_code"]
+    if error.frames and not error.is_whole and "main" not in error.frames[0].source:
+        imported.append(error.frames[0])
+    return any(frame.function == "<module>" and frame in owned for frame in imported)
+
+
+def certainty_of(found: Blame, error: PrintedError, matrix: Matrix) -> Certainty | None:
+    """How sure it is that the environment is at fault. None if the traceback gives no reason to think so."""
+    if found.cause == "system.library-missing":
+        return "certain"
+    if found.cause == "package.missing":
+        return _of_a_missing_package(found, error, matrix)
+    if found.importer is None:
+        return _in_the_users_code(found, error, matrix)
+    if is_importing(error):
+        is_misfit = error.kind in _MISFITS or found.provider
+        return "certain" if is_misfit else None
+    source = frames_of_packages(error)[-1].source
+    if keyword := _KEYWORD.search(error.message):
+        return _of_an_argument(found, error, keyword[1], source)
+    is_lacking = found.provider and (found.lacking or error.kind in IMPORT_ERRORS)
+    return "certain" if is_lacking and not _is_named_at_run_time(source) else None
+
+
+def _of_a_missing_package(found: Blame, error: PrintedError, matrix: Matrix) -> Certainty | None:
+    if "is not a package" in error.message:  # A file of the user's hides the package
+        return None
+    if found.provider or is_known(canonical(found.lacking or ""), matrix):
+        return "certain"
+    frames = frames_of_packages(error)
+    if not frames or frames[-1] is not error.frames[-1]:
+        return None
+    # A package also imports what a checkpoint or a configuration names, and that is the user's own.
+    is_statement = re.match(r"(?:from|import) ", frames[-1].source) or frames[-1].function == "<module>"
+    return "certain" if is_statement else None
+
+
+def _in_the_users_code(found: Blame, error: PrintedError, matrix: Matrix) -> Certainty | None:
+    """Code that imports what a package lacks was mistyped, or written for another release."""
+    suggested = _SUGGESTION.search(error.message)
+    if not found.provider or (suggested and SequenceMatcher(None, suggested[1], suggested[2]).ratio() >= _SLIP):
+        return None
+    if _WITHDRAWN.search(error.message):
+        return "certain"
+    is_installed = "-packages" in error.message or is_known(found.provider, matrix)
+    if error.kind not in IMPORT_ERRORS or not is_installed:
+        return None
+    return "possible" if error.frames else "certain"
+
+
+def _of_an_argument(found: Blame, error: PrintedError, keyword: str, source: str) -> Certainty | None:
+    """An argument is the package's own only if it did not pass it on from its caller."""
+    if re.search(rf"\b{keyword} ?=", source):
+        return "certain" if found.provider else "possible"
+    is_passed_on = "**" in source or any(keyword in frame.source for frame in error.frames)
+    return "certain" if found.provider and not is_passed_on else None
+
+
+def _is_named_at_run_time(source: str) -> bool:
+    return any(call in source for call in ("getattr(", "import_module(", "__import__(", "find_class(", "load("))
