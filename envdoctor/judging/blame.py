@@ -20,6 +20,7 @@ _NO_ATTRIBUTE = re.compile(
 )
 _NO_ARGUMENT = re.compile(r"(?P<function>[\w.]+\(\)) got an unexpected keyword argument '(?P<name>\w+)'")
 _NO_FILE = re.compile(r"(lib[\w.+-]*\.so[\d.]*): cannot open shared object file")
+_NO_LIBRARY = re.compile(r"did not manage to locate a library called .([\w+-]+)")  # cffi
 _WORD = re.compile(r"[A-Za-z][\w.-]*\w")
 
 
@@ -75,6 +76,8 @@ def _of_one(context: Context, failure: Failure, error: Raised) -> Blame:
         return of_the_import("system.library-missing", library)
     if known:
         return of_the_import(known[0], file[1] if file else None)._replace(telling_line=known[1])
+    if unfound := _NO_LIBRARY.search(error.message):
+        return between("system.library-missing", lacking=f"lib{unfound[1].removeprefix('lib')}.so")
     if file:
         return of_the_import("system.library-missing", file[1])
     if absent := _NO_METADATA.search(error.message):
