@@ -66,6 +66,8 @@ def certainty_of(found: Blame, error: PrintedError, matrix: Matrix) -> Certainty
     if is_importing(error):
         is_misfit = error.kind in _MISFITS or found.provider
         return "certain" if is_misfit else None
+    if found.lacking and not found.provider and error.kind in IMPORT_ERRORS and "-packages" in error.message:
+        return "certain"  # It lacks a part of itself
     source = frames_of_packages(error)[-1].source
     if keyword := _KEYWORD.search(error.message):
         return _of_an_argument(found, error, keyword[1], source)
@@ -96,7 +98,7 @@ def _in_the_users_code(found: Blame, error: PrintedError, matrix: Matrix) -> Cer
     is_installed = "-packages" in error.message or is_known(found.provider, matrix)
     if error.kind not in IMPORT_ERRORS or not is_installed:
         return None
-    return "possible" if error.frames else "certain"
+    return "certain" if "-packages" in error.message and not error.frames else "possible"
 
 
 def _of_an_argument(found: Blame, error: PrintedError, keyword: str, source: str) -> Certainty | None:

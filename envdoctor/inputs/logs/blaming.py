@@ -117,7 +117,7 @@ def _diagnosis(context: Context, fault: _Fault) -> Diagnosis:
     quoted = {line.strip() for line in error.message.splitlines()}
     evidence = tuple(line for line in diagnosis.evidence if line not in quoted and not line.startswith(error.kind))
     diagnosis = replace(diagnosis, evidence=evidence)
-    if found.cause == "package.import-failed" and not is_importing(error):  # It called what the log does not name
+    if found.cause == "package.import-failed" and error.kind == "TypeError" and not is_importing(error):
         caller = named(context, found.importer)
         summary = f"{caller} passes an argument that the function it calls does not take"
         fix = Fix(f"Find the package that has this function, and install its release from the time of {caller}.")

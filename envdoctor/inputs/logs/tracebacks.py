@@ -13,7 +13,7 @@ _MESSAGE_LINES = 25
 _LINES_OF_A_FRAME = 40  # IPython and rich print the source around it
 _LEAD_LINES = 2
 _EXCEPTION = re.compile(
-    r"(?<![\w.'`])(?<!except )(?:\w{1,40}\.){0,8}"
+    r"(?<![\w.'])(?<!except )(?:\w{1,40}\.){0,8}"
     r"(?P<kind>[A-Z]\w{0,60}(?:Error|Exception|NotFound|Conflict)|Exception):(?: +|$)(?P<message>.*)"
 )
 _FRAMES = [
