@@ -61,7 +61,12 @@ def with_blames(sightings: list[Sighting], tracebacks: Sequence[tuple[int, Trace
             faults[key] = max(faults.get(key, fault), fault, key=lambda one: (bool(one.error.frames), one.is_fatal))
     names = {name for fault in faults.values() for name in (fault.blame.importer, fault.blame.provider) if name}
     versions = versions_in(text, names) if names else {}
-    blames = [_sighting(fault, matrix, versions) for fault in faults.values()]
+    # Two packages that do not fit are one fault, however many names are absent. The first that was fatal shows it.
+    by_packages: dict[object, _Fault] = {}
+    for fault in sorted(faults.values(), key=lambda fault: not fault.is_fatal):
+        found = fault.blame
+        by_packages.setdefault((found.cause, found.importer, found.provider or found.lacking), fault)
+    blames = [_sighting(fault, matrix, versions) for fault in by_packages.values()]
     replaced = {seen[:2] for seen in blames}
     kept = [seen for seen in sightings if seen[:2] not in replaced]
     return sorted([*kept, *blames], key=lambda seen: seen[:2])

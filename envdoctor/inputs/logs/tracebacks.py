@@ -12,6 +12,7 @@ _LONGEST_LINE = 2000
 _MESSAGE_LINES = 25
 _LINES_OF_A_FRAME = 40  # IPython and rich print the source around it
 _LEAD_LINES = 2
+_WRAPPED_LENGTH = 30  # A shorter message did not reach the edge of a window
 _EXCEPTION = re.compile(
     r"(?<![\w.'])(?<!except )(?:\w{1,40}\.){0,8}"
     r"(?P<kind>[A-Z]\w{0,60}(?:Error|Exception|NotFound|Conflict)|Exception):(?: +|$)(?P<message>.*)"
@@ -31,6 +32,7 @@ _HEADER = "Traceback (most recent call last)"
 _DIRECT_CAUSE, _WHILE_HANDLING = "exception was the direct cause", "During handling of the above"
 _WRITER = re.compile(r"\[(?:rank|default)\d+\]|\bpid=\d+|^\[\d+,\d+\]<|^ {0,3}\d{1,4}: ")
 _ABSENCE = re.compile(r"^(?:Import|Attribute|OS)Error|NotFound|keyword argument|Failed to import|Could not load")
+_WHOLE = re.compile(r"^cannot import name '\w+' from '[\w.]+'|^\S+ got an unexpected keyword argument '\w+'")
 # Python's own messages, which no further line belongs to.
 _ONE_LINE = re.compile(r"No module named|cannot import name|.*(?:has no attribute '\w+'(?!\.$)|keyword argument)")
 
@@ -160,6 +162,10 @@ def _frame_in(line: str) -> re.Match[str] | None:
 
 def _message(first: str, following: list[Line], column: int) -> str:
     """Nothing marks a message's end, so it runs on to the next part of a traceback."""
+    if following and len(first) + column >= _WRAPPED_LENGTH and not _WHOLE.search(first):
+        rest = following[0].text.lstrip("> ")
+        if whole := next(filter(_WHOLE.search, [f"{first} {rest}", first + rest]), None):
+            return whole
     lines = [first]
     for line in [] if _ONE_LINE.match(first) else following:
         if any(mark in line.text for mark in (_HEADER, _DIRECT_CAUSE, _WHILE_HANDLING)) or exception_in(line.text):
