@@ -1,6 +1,7 @@
 """The matrix's tables for bitsandbytes, for faulty combinations and for the ML stack."""
 
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from msgspec.structs import replace
@@ -84,12 +85,28 @@ class StackPackage(Row, frozen=True):
     variables: dict[str, str] = {}  # What its users set, where they have not
 
 
+class Family(Row, frozen=True):
+    names: tuple[str, ...]  # Patterns, with * for any text
+
+    def covers(self, package: str) -> bool:
+        return any(fnmatchcase(package, name) for name in self.names)
+
+
+class Variant(Family, frozen=True):
+    """Builds that have more than the plain one whose files they share."""
+
+    provides: Prose = "what it adds"
+    device_code: bool = False  # Any build that holds device code has that too
+
+
 @section
 class PackageTables(TableSection, frozen=True):
     bnb_loaders: tuple[BnbLoader, ...] = ()
     bnb_releases: tuple[BnbRelease, ...] = ()
     known_bad: tuple[KnownBad, ...] = ()
     stack: tuple[StackPackage, ...] = ()
+    interchangeable: tuple[Family, ...] = ()
+    variants: tuple[Variant, ...] = ()
 
     def bnb_loader(self, version: str) -> BnbLoader | None:
         return next((row for row in self.bnb_loaders if version in row.bitsandbytes), None)

@@ -131,6 +131,11 @@ class Distribution:
             if len(row) == 3 and row[2].isdecimal() and not path.partition("/")[0].endswith(".dist-info")
         }
 
+    @cached_property
+    def recorded_hashes(self) -> dict[str, str]:
+        """The hash of each file that a wheel installed, by its path relative to `root`."""
+        return {path: row[1] for path, row in zip(self.files, self._record) if len(row) == 3}
+
     def owns(self, path: str) -> bool:
         """Whether the file at a path is the one that this package installed there, going by its size."""
         try:
