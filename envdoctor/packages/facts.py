@@ -2,7 +2,7 @@
 
 from envdoctor.model.sections import FactSection, Record
 from envdoctor.model.shapes import Name
-from envdoctor.packages.stack import import_facts  # noqa: F401
+from envdoctor.packages.stack import file_facts, import_facts  # noqa: F401
 from envdoctor.registry.entries import section
 
 

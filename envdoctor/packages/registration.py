@@ -3,7 +3,7 @@
 from envdoctor.packages import envelope, known_bad_rule, observation  # noqa: F401
 from envdoctor.packages.bitsandbytes import kernels, remedies, rules  # noqa: F401
 from envdoctor.packages.extensions import rules as extension_rules  # noqa: F401
-from envdoctor.packages.stack import import_observation, import_rules  # noqa: F401
+from envdoctor.packages.stack import import_observation, import_rules, reading  # noqa: F401
 from envdoctor.registry.entries import subject
 
 subject("extension", "Extensions", 60)

@@ -16,6 +16,7 @@ from envdoctor.probes.packages.graph import PackageGraph, graph_of
 _NATIVE = re.compile(r"\.(so[.\d]*|pyd|dll|dylib)$")
 # What wheels ship by mistake, and nothing imports.
 _STRAY = re.compile(r"\.\./|((test|doc|example|script|benchmark|sample|demo)s?|setup|conftest)[/.]")
+_LINKED_LIBRARY = re.compile(r"\.libs/|/lib[^/]*\.(so[.\d]*|dylib)$|\.dll$")  # No import finds one of these
 _DEVICE_CODE = (".nv_fatbin", ".hip_fatbin")
 _LARGEST_HASHED = 1 << 20
 _EXAMPLES = 3
@@ -82,7 +83,7 @@ def _overlap(one: Distribution, other: Distribution, shared: set[str]) -> Observ
         "stranded_libraries": stranded[:_EXAMPLES],
         "lost_modules": _described_only_by(loser, winner) if replaced else [],
         "mixed_in": [*held[loser], *_in_front_of(left, _code(winner))][:_EXAMPLES],
-        "left_over": [path for path in left if ".libs/" not in path][:_EXAMPLES],
+        "left_over": [path for path in left if not _LINKED_LIBRARY.search(path)][:_EXAMPLES],
     }
 
 

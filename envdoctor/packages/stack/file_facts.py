@@ -31,7 +31,7 @@ class Overlap(Record, frozen=True):
     stranded_libraries: tuple[str, ...] = ()  # The loser's device code, which the winner was built without
     lost_modules: tuple[Name, ...] = ()  # Submodules that only the loser's native code has
     mixed_in: tuple[str, ...] = ()  # The loser's files that an import takes in place of the winner's
-    left_over: tuple[str, ...] = ()  # The loser's files that the winner does not list
+    left_over: tuple[str, ...] = ()  # The loser's modules that the winner does not list
 
 
 class NativeFault(Record, frozen=True):

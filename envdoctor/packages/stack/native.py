@@ -19,7 +19,10 @@ def native(context: Context) -> Iterator[Outcome]:
     read = StackFileFacts.of(context.facts).native_modules
     if not (read and read.packages):
         return
-    for fault in read.faults:
+    # Where two distributions list a module, the file is the winner's.
+    overlaps = StackFileFacts.of(context.facts).overlaps or ()
+    overwritten = {each.loser.name for each in overlaps if each.replaced_libraries}
+    for fault in [each for each in read.faults if each.package not in overwritten] or read.faults:
         yield _missing_library(context, fault, fault.library) if fault.library else _numpy_abi(context, fault)
     if not read.faults:
         yield passed("no fault in the native modules that were read")
