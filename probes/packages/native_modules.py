@@ -19,7 +19,6 @@ from envdoctor.probes.packages.graph import PackageGraph, graph_of
 from envdoctor.probes.packages.native import is_pure, native_files
 
 _SAMPLED = 6
-_OF_THE_GPU = re.compile(r"lib(cu(?!rl|ps)|nv|nccl|npp|amdhip|hip|roc|ze_|OpenCL)")
 _MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.cpython-[\w-]+|\.abi3)?\.so")
 
 
@@ -31,11 +30,15 @@ def observe(
     packages: Sequence[str],
     entry_points: Mapping[str, Sequence[str]],
     numpy_2: bool,
+    gpu_libraries: str,
 ) -> Observation:
-    """Reads `packages`. `entry_points` has each package that must import, with the modules beside its main one."""
+    """Reads `packages`. `entry_points` has each package that must import, with the modules beside its main one.
+
+    `gpu_libraries` is a pattern for the names of those that are not the system's to provide.
+    """
     graph = graph_of(search_path)
     try:
-        reader = _Reader(Loader(executable, os.environ), graph, numpy_2)
+        reader = _Reader(Loader(executable, os.environ), graph, numpy_2, gpu_libraries)
     except (Damaged, Foreign):
         raise Skip("the interpreter is not a 64-bit ELF program") from None
     faults, count = [], 0
@@ -59,8 +62,9 @@ def _native_modules(package: Distribution, python_version: str) -> dict[str, str
 
 
 class _Reader:
-    def __init__(self, loader: Loader, graph: PackageGraph, numpy_2: bool) -> None:
+    def __init__(self, loader: Loader, graph: PackageGraph, numpy_2: bool, gpu_libraries: str) -> None:
         self._loader, self._graph, self._numpy_2 = loader, graph, numpy_2
+        self._gpu_libraries = gpu_libraries
         self._of_the_interpreter = loader.loaded
 
     def faults(self, package: Distribution, paths: Collection[str]) -> Iterator[Observation]:
@@ -76,7 +80,7 @@ class _Reader:
     def _is_the_systems(self, library: str) -> bool:
         """The GPU's libraries come with the driver or on demand. One that a wheel holds is loaded by its package."""
         files = (path for package in self._graph.values() for path in package.files)
-        return not _OF_THE_GPU.match(library) and not any(library in path for path in files)
+        return not re.match(self._gpu_libraries, library) and not any(library in path for path in files)
 
     def _is_for_numpy_1(self, path: str) -> bool:
         try:

@@ -9,7 +9,6 @@ from typing import Collection, Iterable, Iterator, Sequence
 
 from envdoctor.probes import Observation, probe
 from envdoctor.probes.files import names_in, open_without_blocking
-from envdoctor.probes.nvidia.wheels import is_nvidias
 from envdoctor.probes.packages.distribution import Distribution
 from envdoctor.probes.packages.graph import PackageGraph, graph_of
 
@@ -35,10 +34,10 @@ def observe(search_path: Sequence[str], packages: Collection[str]) -> Observatio
 
 
 def _pairs(graph: PackageGraph) -> list[tuple[Distribution, Distribution]]:
-    """The distributions that have a top-level name in common. NVIDIA's wheels are judged by what torch loads."""
+    """The distributions that have a top-level name in common."""
     claims: dict[tuple[str, str], list[Distribution]] = {}
     for package in (*graph.values(), *_other_releases(graph)):
-        for name in () if is_nvidias(package.name) else _top_level_names(package):
+        for name in _top_level_names(package):
             claims.setdefault((package.root, name), []).append(package)
     return list(dict.fromkeys(pair for group in claims.values() for pair in itertools.combinations(group, 2)))
 

@@ -21,7 +21,7 @@ _EXTRA = re.compile(r"""extra *== *["']([\w.-]+)""")
 @probe("requirements", "The requirements of the ML stack that are not met")
 def observe(search_path: Sequence[str], python_version: str, packages: Collection[str]) -> Observation:
     graph = graph_of(search_path)
-    unmet = []
+    unmet: list[Observation] = []
     for name, extras in _with_the_extras_asked_for(graph, packages, python_version).items():
         lines = [line for line, extra in _lines(graph, name) if extra is None or extra in extras]
         doubtful = [line for line in lines if not _is_met(graph, line)]

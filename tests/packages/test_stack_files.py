@@ -51,8 +51,7 @@ def test_only_requirements_that_tell_are_warned_of(bare):
     assert findings(bare, "package.requirements") == {
         ("warn", "package.missing", "absent", "nowhere"),
         ("warn", "package.missing", "served", "speedup"),
-        ("warn", "package.incompatible", "newer", "helper"),
-        ("warn", "package.incompatible", "named", "helper"),
+        ("warn", "package.incompatible", "named", "helper", "newer"),  # One fix serves both
     }
 
 

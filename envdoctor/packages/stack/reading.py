@@ -15,6 +15,8 @@ from envdoctor.registry.entries import install_reader
 from envdoctor.runner.observers import Examination, Install
 from envdoctor.runner.worker import run_here
 
+_GPU_LIBRARIES = r"lib(cu(?!rl|ps)|nv|nccl|npp|amdhip|hip|roc|ze_|OpenCL)"
+
 
 @install_reader
 def read_the_stack(examination: Examination, install: Install) -> None:
@@ -23,11 +25,12 @@ def read_the_stack(examination: Examination, install: Install) -> None:
     members = stack_of(context, graph)
     if not members:
         return
-    packages = _with_their_needs(graph, members)
+    # NVIDIA's wheels pin and overwrite each other, and the rules for torch's libraries judge what that does.
+    packages = [name for name in _with_their_needs(graph, members) if not is_nvidias(name)]
     if examination.wanted("package.requirements"):
-        # NVIDIA's wheels pin each other, and the rules for torch's libraries judge what that does.
-        users = [name for name in packages if not is_nvidias(name)]
-        recorder.file(run_here("requirements", search_path=search_path, python_version=python.version, packages=users))
+        recorder.file(
+            run_here("requirements", search_path=search_path, python_version=python.version, packages=packages)
+        )
     if examination.wanted("package.overlap") or not context.request.quick:  # A failed import asks for it too
         recorder.file(run_here("overlaps", search_path=search_path, packages=packages))
     if context.request.quick and context.host.system == "linux" and examination.wanted("package.native"):
@@ -38,9 +41,10 @@ def read_the_stack(examination: Examination, install: Install) -> None:
             executable=python.executable,
             python_version=python.version,
             search_path=search_path,
-            packages=[name for name in packages if name not in judged_elsewhere and not is_nvidias(name)],
+            packages=[name for name in packages if name not in judged_elsewhere],
             entry_points=_entry_points(context, members),
             numpy_2=major(context.version("numpy") or "") >= 2,
+            gpu_libraries=_GPU_LIBRARIES,
         )
         recorder.file(run)
 
