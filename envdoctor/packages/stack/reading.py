@@ -1,11 +1,10 @@
-"""Reads the files of the ML stack, and of what it requires, for the rules that import nothing."""
+"""Reads the files of the ML stack and of what it requires. It is registered after the reader that finds extensions."""
 
 import importlib
 
 from envdoctor.frameworks.torch.installed import binaries_of
 from envdoctor.model.context import Context
 from envdoctor.model.versions import major
-from envdoctor.packages import observation  # noqa: F401  Its reader comes first, and finds the extensions
 from envdoctor.packages.stack import native, overlap, requirements  # noqa: F401  They register their rules
 from envdoctor.packages.stack.members import stack_of
 from envdoctor.packages.tables import PackageTables
