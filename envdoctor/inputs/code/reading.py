@@ -55,7 +55,7 @@ class _Reader:
             self.entries[real] = _read(path, given=True, is_script=True), Reach.CERTAIN
         self.project = Project(real if self.is_folder else real.parent)
         self.followed = {file: reach for file, (_, reach) in self.entries.items()}
-        self.supplied = {name for found, _ in self.entries.values() for name in found.supplied}
+        self.supplied: set[str] = set()  # By the files that are certain to run: a test's mocks serve only that test
         self.any_entry_changes_path = any(found.changes_path for found, _ in self.entries.values())
         # These two belong to the entry that is being followed.
         self.search_path: list[Path] = []
@@ -63,14 +63,14 @@ class _Reader:
 
     def imports(self) -> list[CodeImport]:
         outside = [pair for file in self.entries for pair in self._from_entry(file)]
+        shown = {file: shown_name(os.path.relpath(file, self.project.start)) for file in self.followed}
         return [
-            CodeImport(use.module, use.name, f"{self._shown(file)}, {use.place}", use.reach is Reach.CERTAIN)
+            CodeImport(use.module, use.name, f"{shown[file]}, {use.place}", self._is_certain(use))
             for file, use in outside
-            if use.module not in self.supplied and f"{use.module}.{use.name}" not in self.supplied
         ]
 
-    def _shown(self, file: Path) -> str:
-        return shown_name(os.path.relpath(file, self.project.start))
+    def _is_certain(self, use: Use) -> bool:
+        return use.reach is Reach.CERTAIN and not use.is_among(self.supplied)
 
     def _from_entry(self, entry: Path) -> Iterator[tuple[Path, Use]]:
         """Depth first, as Python would run it. A chain of modules may be longer than the stack allows."""
@@ -87,12 +87,12 @@ class _Reader:
                     yield file, use
                 case (file, Reach() as reach) if reach > self.followed.get(file, Reach.NEVER):
                     self.followed[file] = reach
-                    module = _read(str(file), given=False, is_script=False)
-                    self.supplied |= module.supplied
-                    pending.append(self._steps(file, module, reach))
+                    pending.append(self._steps(file, _read(str(file), given=False, is_script=False), reach))
 
     def _steps(self, file: Path, found: FileUses, reach: Reach) -> Iterator[tuple[Path, Use | Reach]]:
         """A file's uses of outside modules, and in their midst the local files that it imports, with their reach."""
+        if reach is Reach.CERTAIN:
+            self.supplied |= found.supplied
         if found.changes_path:
             self.path_is_changed = True
             bases = (file.parent, self.project.root)
@@ -100,11 +100,17 @@ class _Reader:
             self.search_path += file.parents[: _FOLDERS_ABOVE + 1]
         for use in found.uses:
             use = use._replace(reach=min(use.reach, reach))
-            files = self._local_files(file, use)
-            if files is None:
-                yield file, use
-            elif not use.is_attribute:
+            if (files := self._local_files(file, use)) is not None:
                 yield from ((local, use.reach) for local in files)
+            elif not use.is_among(found.supplied) and not self._is_local_namespace(file, found, use):
+                yield file, use
+
+    def _is_local_namespace(self, file: Path, found: FileUses, use: Use) -> bool:
+        """`import utils` may mean a folder without `__init__.py`, if the file also uses a module in that folder."""
+        if use.name or not any(os.path.isdir(folder / use.module) for folder in self.search_path):
+            return False
+        related = (other for other in found.uses if other.module.partition(".")[0] == use.module)
+        return any(self._local_files(file, other) is not None for other in related)
 
     def _local_files(self, importer: Path, use: Use) -> list[Path] | None:
         """The project's files that an import runs, or None if the module is not the project's."""

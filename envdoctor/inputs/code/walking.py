@@ -21,7 +21,11 @@ class Use(NamedTuple):
     name: str | None
     place: str  # "line 3"
     reach: Reach
-    is_attribute: bool = False
+
+    def is_among(self, names: set[str]) -> bool:
+        """Whether it is one of these dotted names, or lies inside one."""
+        parts = f"{self.module}.{self.name or ''}".split(".")
+        return any(".".join(parts[:end]) in names for end in range(1, len(parts) + 1))
 
 
 @dataclass
@@ -111,7 +115,7 @@ class _Walker:
                 reach = min(reach, Reach.MAYBE)
             place = f"cell {state.piece.cell}" if state.piece.cell else f"line {node.lineno}"
             if reach:
-                self.found.uses.append(Use(module, name, place, reach, isinstance(node, ast.Attribute)))
+                self.found.uses.append(Use(module, name, place, reach))
         return self.found
 
     # Imports
@@ -158,18 +162,29 @@ class _Walker:
 
     def visit_Attribute(self, node: ast.Attribute, state: _State) -> _Steps:
         if not isinstance(node.ctx, ast.Load):
-            target = guards.dotted(node, self.aliases)
-            self.found.supplied.add(target)
-            self.found.changes_path |= target == "sys.path"
+            self.supply(node.value, node.attr)
+            self.found.changes_path |= guards.dotted(node, self.aliases) == "sys.path"
             return [([node.value], state)]
         root = node.value
         while isinstance(root, ast.Attribute):
             root = root.value
         if not isinstance(root, ast.Name):
             return [([root], state)]
-        if root.id != "self" and not state.survives_attribute_error:
+        if not state.survives_attribute_error:
             self.sightings.append(_Sighting(node, state))
         return ()
+
+    def supply(self, owner: ast.expr, name: str) -> None:
+        if guards.dotted(owner, {}).partition(".")[0] in self.aliases:
+            self.found.supplied.add(f"{guards.dotted(owner, self.aliases)}.{name}")
+
+    def visit_Assign(self, node: ast.Assign, state: _State) -> _Steps:
+        match node:
+            # After `WINDOWS = os.name == "nt"`, a test of that name is a test of the platform.
+            case ast.Assign([ast.Name(name)], ast.Compare() | ast.BoolOp() | ast.Call(ast.Attribute(_, "startswith"))):
+                if not any(self.branches(node.value)):
+                    self.aliases[name] = "sys.platform"
+        return [([*node.targets, node.value], state)]
 
     def visit_Subscript(self, node: ast.Subscript, state: _State) -> _Steps:
         if isinstance(node.ctx, ast.Store):
@@ -189,7 +204,7 @@ class _Walker:
             case [ast.Constant(str(module)), _] if function == "sys.modules.setdefault":
                 self.found.supplied.add(module)
             case [owner, ast.Constant(str(name)), _] if function == "setattr":
-                self.found.supplied.add(f"{guards.dotted(owner, self.aliases)}.{name}")
+                self.supply(owner, name)
             case [owner, ast.Constant(str(name)), *_] if function in ("hasattr", "getattr"):
                 self.tested.add(f"{guards.dotted(owner, self.aliases)}.{name}")
             case [*_, path] if function.removeprefix("os.") in _PATH_CHANGERS:
