@@ -77,7 +77,7 @@ def _of_one(context: Context, failure: Failure, error: Raised) -> Blame:
     if known:
         return of_the_import(known[0], file[1] if file else None)._replace(telling_line=known[1])
     if unfound := _NO_LIBRARY.search(error.message):
-        return between("system.library-missing", lacking=f"lib{unfound[1].removeprefix('lib')}.so")
+        return of_the_import("system.library-missing", f"lib{unfound[1].removeprefix('lib')}.so")
     if file:
         return of_the_import("system.library-missing", file[1])
     if absent := _NO_METADATA.search(error.message):

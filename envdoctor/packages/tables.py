@@ -1,6 +1,6 @@
 """The matrix's tables for bitsandbytes, for faulty combinations and for the ML stack."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -107,6 +107,11 @@ class PackageTables(TableSection, frozen=True):
     stack: tuple[StackPackage, ...] = ()
     interchangeable: tuple[Family, ...] = ()
     variants: tuple[Variant, ...] = ()
+
+    def stack_rows(self, package: str, is_installed: Callable[[str], bool]) -> list[StackPackage]:
+        """A package's rows that hold in this environment."""
+        rows = (row for row in self.stack if row.package == package)
+        return [row for row in rows if all(map(is_installed, row.beside)) and not any(map(is_installed, row.without))]
 
     def bnb_loader(self, version: str) -> BnbLoader | None:
         return next((row for row in self.bnb_loaders if version in row.bitsandbytes), None)

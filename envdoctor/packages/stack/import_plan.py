@@ -68,11 +68,7 @@ def _task_for(context: Context, graph: PackageGraph, name: str) -> Task | None:
     module = main_module(graph[name])
     if module is None:
         return None
-    rows = [
-        row
-        for row in PackageTables.of(context.matrix).stack
-        if row.package == name and all(map(context.has, row.beside)) and not any(map(context.has, row.without))
-    ]
+    rows = PackageTables.of(context.matrix).stack_rows(name, context.has)
     return Task(
         name,
         (module,),

@@ -173,7 +173,9 @@ def _known_from_the_files(context: Context, package: str | None, cause: Blame | 
         return None
     extension = binaries_of(context).extensions.get(package)
     is_native = cause is None or not cause.cause.startswith(("package.incompatible", "package.missing", "system."))
-    known = overlap_of(context, package) or (extension and is_native and misfit(context, package, extension))
+    is_explained = cause and cause.cause in ("system.library-missing", "torch.numpy-abi", "package.incompatible")
+    mix = None if is_explained else overlap_of(context, package)
+    known = mix or (extension and is_native and misfit(context, package, extension))
     if not (known and known.finding):
         return None
     error = [f"{cause.error.kind}: {cause.error.message.partition(chr(10))[0]}"] if cause else []

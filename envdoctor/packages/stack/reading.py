@@ -65,8 +65,8 @@ def _extensions_with_binaries(context: Context) -> list[str]:
 
 def _entry_points(context: Context, members: list[str]) -> dict[str, list[str]]:
     """For each package of the stack, the modules that the matrix lists for it."""
-    modules: dict[str, list[str]] = {name: [] for name in members}
-    for row in PackageTables.of(context.matrix).stack:
-        if row.package in modules and all(map(context.has, row.beside)) and not any(map(context.has, row.without)):
-            modules[row.package] += [entry.partition(":")[0] for entry in row.imports]
-    return modules
+    tables = PackageTables.of(context.matrix)
+    return {
+        name: [entry.partition(":")[0] for row in tables.stack_rows(name, context.has) for entry in row.imports]
+        for name in members
+    }
