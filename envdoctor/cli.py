@@ -39,6 +39,66 @@ _with_plugins = click.option(
 )
 
 
+_WHAT_IS_JUDGED = (
+    click.option(
+        "--python", type=_FILE, metavar="PATH", help="The interpreter to examine, or its venv or conda folder."
+    ),
+    click.option("--build", is_flag=True, help="An image build: expect no GPU now, and say which ones will work."),
+    click.option(
+        "--for-gpu",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_complete,
+        help="Judge for this GPU, such as H100, sm_90, gaudi2, or A100@535 with its driver. Repeats.",
+    ),
+    click.option(
+        "--for-driver",
+        multiple=True,
+        metavar="VERSION",
+        help="Judge for this driver, such as 535.104.05 or 580. Repeats.",
+    ),
+    click.option(
+        "--for-code",
+        type=_FILE,
+        multiple=True,
+        metavar="PATH",
+        help="A script, notebook or folder, whose imports must work. It is read, never run. Repeats.",
+    ),
+    click.option(
+        "--require",
+        multiple=True,
+        metavar="WHAT",
+        shell_complete=_complete,
+        help="Fail without it: cuda, hpu, gpus=8 or a package.",
+    ),
+    click.option(
+        "--skip",
+        multiple=True,
+        metavar="ID",
+        shell_complete=_complete,
+        help="Leave out the checks with this id or prefix.",
+    ),
+    click.option(
+        "--ignore",
+        multiple=True,
+        metavar="CAUSE[:PACKAGE]",
+        shell_complete=_complete,
+        help="Accept the findings with this cause, or only those of one package.",
+    ),
+    click.option("--strict", is_flag=True, help="Fail on warnings too."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="The deadline for each probe.  [default: 120]"),
+    click.option("--matrix", type=_FILE, metavar="FILE", help="Your site's additions to the compatibility matrix."),
+    _with_plugins,
+)
+
+
+def _with_what_is_judged(command: Callable[..., int]) -> Callable[..., int]:
+    """The options that `check` and `fix` share."""
+    for option in reversed(_WHAT_IS_JUDGED):
+        command = option(command)
+    return command
+
+
 class _Command(click.Command):
     """Refuses a second value for an option that takes one, where click would silently keep the last."""
 
@@ -60,33 +120,8 @@ cli.command_class = _Command
 
 
 @cli.command()
-@click.option("--python", type=_FILE, metavar="PATH", help="The interpreter to examine, or its venv or conda folder.")
+@_with_what_is_judged
 @click.option("--quick", is_flag=True, help="Read files and the driver only: import nothing, run no kernel.")
-@click.option("--build", is_flag=True, help="An image build: expect no GPU now, and say which ones will work.")
-@click.option(
-    "--for-gpu",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=_complete,
-    help="Judge for this GPU, such as H100, sm_90, gaudi2, or A100@535 with its driver. Repeats.",
-)
-@click.option(
-    "--for-driver", multiple=True, metavar="VERSION", help="Judge for this driver, such as 535.104.05 or 580. Repeats."
-)
-@click.option(
-    "--for-code",
-    type=_FILE,
-    multiple=True,
-    metavar="PATH",
-    help="A script, notebook or folder, whose imports must work. It is read, never run. Repeats.",
-)
-@click.option(
-    "--require",
-    multiple=True,
-    metavar="WHAT",
-    shell_complete=_complete,
-    help="Fail without it: cuda, hpu, gpus=8 or a package.",
-)
 @click.option(
     "--only",
     multiple=True,
@@ -94,21 +129,6 @@ cli.command_class = _Command
     shell_complete=_complete,
     help="Run only the checks with this id or prefix.",
 )
-@click.option(
-    "--skip",
-    multiple=True,
-    metavar="ID",
-    shell_complete=_complete,
-    help="Leave out the checks with this id or prefix.",
-)
-@click.option(
-    "--ignore",
-    multiple=True,
-    metavar="CAUSE[:PACKAGE]",
-    shell_complete=_complete,
-    help="Accept the findings with this cause, or only those of one package.",
-)
-@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print the report as Markdown.")
 @click.option(
@@ -123,9 +143,6 @@ cli.command_class = _Command
 @click.option("--no-redact", is_flag=True, help="Keep names and paths in JSON, Markdown and saved reports.")
 @click.option("--from", "from_report", type=_FILE, metavar="REPORT", help="Judge a saved JSON report again.")
 @click.option("--distributed", is_flag=True, help="Under torchrun or srun: check every node and the links between.")
-@click.option("--timeout", type=float, metavar="SECONDS", help="The deadline for each probe.  [default: 120]")
-@click.option("--matrix", type=_FILE, metavar="FILE", help="Your site's additions to the compatibility matrix.")
-@_with_plugins
 def check(as_json: bool, as_markdown: bool, outputs: tuple[str, ...], no_redact: bool, **options: Any) -> int:
     """Examine the environment, run real kernels and give a verdict.
 
@@ -169,6 +186,29 @@ def check(as_json: bool, as_markdown: bool, outputs: tuple[str, ...], no_redact:
     if unsaved:
         raise unsaved[0]
     return 0 if passed else 1
+
+
+@cli.command()
+@_with_what_is_judged
+@click.option("--dry-run", is_flag=True, help="Find and prove a plan, show it, and change nothing.")
+@click.option(
+    "--yes", "-y", is_flag=True, help="Do not ask. Without a terminal, nothing is changed unless this is given."
+)
+@click.option("--undo", is_flag=True, help="Take the last repair back.")
+def fix(python: str | None, dry_run: bool, yes: bool, undo: bool, **options: Any) -> int:
+    """Find one plan for all the package faults, prove it aside, ask, apply it and check again.
+
+    Exits 0 when the environment passes afterwards (with --dry-run: would pass), 1 when not, and 2 on a wrong call.
+    """
+    if sys.platform == "win32":
+        raise UsageError("`fix` does not run on Windows; `check` prints the commands that it knows")
+    from envdoctor.render.terminal import Screen
+    from envdoctor.repair.dialogue import Dialogue
+    from envdoctor.repair.procedure import repair
+
+    given = {name: value for name, value in options.items() if value is not None}
+    dialogue = Dialogue(_print, Screen.of(sys.stdout), agrees=yes, dry_run=dry_run)
+    return 0 if repair(python, given, dialogue, undo=undo) else 1
 
 
 def _with_formats(command: Callable[..., None]) -> Callable[..., None]:

@@ -64,13 +64,13 @@ def ensure_writable(path: str) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def write_atomically(path: str, text: str) -> None:
+def write_atomically(path: str, text: str | bytes) -> None:
     draft = _draft_of(path)
     try:
-        with open(draft, "x", encoding="utf-8") as file:
+        with open(draft, "xb") as file:
             if os.path.exists(path):
                 os.chmod(draft, os.stat(path).st_mode)  # A private report stays private
-            file.write(text)
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, os.path.realpath(path))

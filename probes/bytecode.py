@@ -5,6 +5,7 @@ uv installs no bytecode, and the doctor may write none. PYTHONPYCACHEPREFIX woul
 
 from __future__ import annotations
 
+import _imp
 import marshal
 import os
 from importlib.machinery import SourceFileLoader
@@ -23,14 +24,16 @@ def keep_in(folder: str) -> None:
 
         if type(loader) is not SourceFileLoader:  # A subclass may rewrite the code
             return compiled()
-        name = source_hash(os.fsencode(path) + b"\0" + data).hex()
+        name = source_hash(data).hex()  # Not by its path: a repair sees one file in many places
         code = None
         try:
             with open(f"{folder}/{name}", "a+b", buffering=0) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)  # Another worker may be compiling it just now
                 file.seek(0)
                 if kept := file.read():
-                    return marshal.loads(kept)
+                    code = marshal.loads(kept)
+                    _imp._fix_co_filename(code, os.fspath(path))  # type: ignore[attr-defined]
+                    return code
                 code = compiled()
                 file.write(marshal.dumps(code))
         except (OSError, EOFError):  # The folder is full, or a worker was killed while it wrote

@@ -19,7 +19,8 @@ def ranked(problems: list[Outcome]) -> tuple[Diagnosis, ...]:
             also = [f"Also: {finding.summary}"] if finding.summary != first.summary else []
             evidence = tuple(dict.fromkeys([*first.evidence, *also, *finding.evidence]))
             packages = tuple(dict.fromkeys([*first.packages, *finding.packages]))
-            merged[key] = replace(first, evidence=evidence, fix=_for_both(first.fix, finding.fix), packages=packages)
+            fix, clash = _for_both(first.fix, finding.fix), first.clash or finding.clash
+            merged[key] = replace(first, evidence=evidence, fix=fix, packages=packages, clash=clash)
     return tuple(merged.values())
 
 

@@ -25,6 +25,15 @@ class Fix(msgspec.Struct, frozen=True):
         validate_actions(self.actions)
 
 
+class Clash(NamedTuple):
+    """The sides of a failed import, between which a repair searches."""
+
+    importer: str | None  # None for the user's own code
+    provider: str | None  # None where it is unknown
+    error: str  # What tells this fault from another between the two
+    failed: str | None = None  # A package whose import shows it. None if only the user's code does
+
+
 class Diagnosis(msgspec.Struct, frozen=True):
     """A finding whose fix is still actions. It is never saved, so no report can bring an action with it."""
 
@@ -34,6 +43,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
     evidence: tuple[str, ...]
     fix: Fix
     packages: tuple[str, ...] = ()  # Those at fault, and then those that fail with them
+    clash: Clash | None = None
 
 
 class WrittenFix(msgspec.Struct, frozen=True):

@@ -133,6 +133,10 @@ class Framework(FrameworkObserver):
         """Whether the process that imported it may be forked."""
         return False
 
+    def own_index(self, context: Context) -> str | None:
+        """The address of the index that the installed build came from, if that is the framework's own."""
+        return None
+
     def built_for(self, context: Context, vendor: str) -> str | None:
         """The version of that vendor's runtime that the installed build is for."""
         return None

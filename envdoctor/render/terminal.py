@@ -13,7 +13,7 @@ from envdoctor.render.summary import envelope_table, heading, inert, notices, ro
 
 _COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "skip": "bright_black"}
 _MARKS = {"pass": "✓", "warn": "!", "fail": "✗", "skip": "-"}
-_IN_ASCII = str.maketrans({"✓": "+", "✗": "x", "·": "|", "×": "x"})
+_IN_ASCII = str.maketrans({"✓": "+", "✗": "x", "·": "|", "×": "x", "→": "->"})
 _WIDEST = 110
 
 
@@ -84,7 +84,7 @@ def _table_lines(table: list[list[str]], screen: Screen) -> list[str]:
     return [line.rstrip() for block in blocks for line in ("", *block)][1:]
 
 
-def finding_lines(finding: Finding, screen: Screen) -> list[str]:
+def finding_lines(finding: Finding, screen: Screen, *, with_fix: bool = True) -> list[str]:
     """What is wrong, the evidence, then what to type."""
     cause = inert(finding.cause)
     first, *rest = screen.wrap(finding.summary, 2)
@@ -98,6 +98,8 @@ def finding_lines(finding: Finding, screen: Screen) -> list[str]:
     for evidence in finding.evidence:
         first, *rest = screen.wrap(evidence, 4)
         lines += [f"  {first}", *(f"    {line}" for line in rest)]
+    if not with_fix:
+        return lines
     first, *rest = screen.wrap(finding.fix.text, 7)
     lines += [f"  {screen.paint('Fix:', bold=True)} {first}", *(" " * 7 + line for line in rest)]
     # A command is never wrapped, so that it can be copied.

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _WORKER_PROGRAM = os.path.join(os.path.dirname(probes.__file__), "worker.py")
 # Where the libraries would otherwise write caches, mostly under the home folder.
 _CACHE_VARIABLES = ("TMPDIR", *declared("CACHE_VARIABLES"))
+BYTECODE_VARIABLE = "ENVDOCTOR_BYTECODE"  # The folder in which workers keep what they compile
 
 
 class Closed(Exception):
@@ -46,7 +47,7 @@ class Pool:
         if with_scratch:
             self._environment.update(dict.fromkeys(_CACHE_VARIABLES, self.scratch()))
             if sys.platform == "linux":  # Elsewhere nothing is forked, and few files are imported twice
-                self._environment.setdefault("ENVDOCTOR_BYTECODE", self.scratch())
+                self._environment.setdefault(BYTECODE_VARIABLE, self.scratch())
         if sys.platform == "linux" and on_loopback:
             self._environment = dict.fromkeys(declared("INTERFACE_VARIABLES"), "lo") | self._environment
 
@@ -158,17 +159,17 @@ class Pool:
 
     def scratch(self) -> str:
         """A folder that goes when the check ends. A quick check seldom needs one."""
-        self._scratch = self._scratch or self._make_scratch()
+        self._scratch = self._scratch or self._cleanup.enter_context(scratch_folder())
         return self._scratch
 
-    def _make_scratch(self) -> str:
-        import tempfile
 
-        for parent in (None, "/dev/shm"):  # A read-only container has only the second
-            with contextlib.suppress(OSError):
-                folder = tempfile.TemporaryDirectory(prefix="envdoctor-", dir=parent, ignore_cleanup_errors=True)
-                return self._cleanup.enter_context(folder)
-        raise UsageError("no temporary folder can be written; set TMPDIR to one, or use --quick")
+def scratch_folder() -> contextlib.AbstractContextManager[str]:
+    import tempfile
+
+    for parent in (None, "/dev/shm"):  # A read-only container has only the second
+        with contextlib.suppress(OSError):
+            return tempfile.TemporaryDirectory(prefix="envdoctor-", dir=parent, ignore_cleanup_errors=True)
+    raise UsageError("no temporary folder can be written; set TMPDIR to one, or use --quick")
 
 
 def _kill_strays(mark: str) -> None:

@@ -48,8 +48,7 @@ def lora_adapter() -> None:
 def map_dataset() -> None:
     import datasets
 
-    dataset = datasets.Dataset.from_dict({"x": [1, 2]}).map(lambda row: {"y": row["x"] * 2})
-    dataset.with_format("numpy")[:2]
+    datasets.Dataset.from_dict({"x": [1, 2]}).map(lambda row: {"y": row["x"] * 2})[:2]
 
 
 def suppress_boxes() -> None:

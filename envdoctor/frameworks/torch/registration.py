@@ -69,6 +69,10 @@ class Torch(Framework):
         imported = TorchFacts.of(facts).torch_import
         return bool(imported and imported.can_fork)
 
+    def own_index(self, context: Context) -> str | None:
+        variant_and_index = builds.own_index(context)
+        return variant_and_index[1] if variant_and_index else None
+
     def built_for(self, context: Context, vendor: str) -> str | None:
         return torch_cuda(context) if vendor == "nvidia" else None
 

@@ -14,7 +14,7 @@ from envdoctor.judging.runs import QUICK, judge_breakage
 from envdoctor.judging.selection import is_ignored
 from envdoctor.model.context import Context
 from envdoctor.model.facts import Run
-from envdoctor.model.findings import Fix, Outcome
+from envdoctor.model.findings import Clash, Fix, Outcome
 from envdoctor.model.imports import CodeImport, Failure, Raised
 from envdoctor.packages.extensions.rules import misfit
 from envdoctor.packages.stack.excuses import excuse_for
@@ -25,6 +25,8 @@ from envdoctor.registry.entries import rule
 from envdoctor.registry.lookup import frameworks
 
 _NAMED_AT_MOST = 8
+_CURED_BY_OTHER_RELEASES = ("package.", "extension.", "torch.", "library.", "system.libc-too-old")
+_POINTER = "`envdoctor fix` searches for releases that work, and tries them first."
 _HUNG = Fix(
     "On a slow or network disk, check again with a longer --timeout. If it still hangs, look for a stuck mount, "
     "or try another release of the package."
@@ -125,7 +127,8 @@ def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -
     if not (failed.failure and cause):
         fix = _HUNG if failed.run.outcome == "hung" else Fix(f"Try another release of {failed.package or subject}.")
         broken = judge_breakage(context, failed.run, f"Importing {subject}", "package.import-failed", fix)
-        return _known_from_the_files(context, failed.package) or _about(broken, failed.package)
+        outcome = _known_from_the_files(context, failed.package) or _about(broken, failed.package)
+        return _with_clash(outcome, failed, failed.package, None, failed.run.outcome)
     if cause.importer is None and not failed.code:  # Its own module raised, before any of its Python code ran
         cause = cause._replace(importer=failed.package)
     if cause.cause == "torch.numpy-abi":
@@ -134,13 +137,28 @@ def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -
         return _outcome_of(context, replace(imports, failed=()), behind)
     if elsewhere := _judged_elsewhere(context, subject, cause):
         return elsewhere
+    error = cause.lacking or cause.error.message.partition("\n")[0].partition(" (/")[0]
     if known := _known_from_the_files(context, cause.importer, cause):
-        return known
+        return _with_clash(known, failed, cause.importer, cause.provider, error)
     if failed.is_of_a_use and cause.cause == "package.import-failed" and cause.error.kind != "ImportError":
         # This release may simply be called in another way.
         return undetermined(f"{subject} imports, but could not be tried: {cause.error.kind}")
     fails = "does not work" if failed.is_of_a_use else "cannot be imported" if cause.importer else "cannot run"
-    return blamed(context, failed.failure, cause, fails=fails)
+    outcome = blamed(context, failed.failure, cause, fails=fails)
+    return _with_clash(outcome, failed, cause.importer, cause.provider, error)
+
+
+def _with_clash(
+    outcome: Outcome, failed: FailedImport, importer: str | None, provider: str | None, error: str
+) -> Outcome:
+    """Marks a finding as one that other releases may cure, and says so where its fix has no command."""
+    assert outcome.finding
+    finding = outcome.finding
+    if not (finding.cause.startswith(_CURED_BY_OTHER_RELEASES) and (importer or provider)):
+        return outcome
+    fix = finding.fix if finding.fix.actions else replace(finding.fix, text=f"{finding.fix.text} {_POINTER}")
+    clash = Clash(importer, provider, error, None if failed.code else failed.package)
+    return outcome._replace(finding=replace(finding, fix=fix, clash=clash))
 
 
 def _about(outcome: Outcome, package: str | None) -> Outcome:

@@ -1,0 +1,83 @@
+"""The environment to repair, as it is before anything changes."""
+
+import json
+import os
+import subprocess
+from functools import cached_property
+
+from envdoctor.errors import UsageError
+from envdoctor.model.context import Context
+from envdoctor.probes.packages import Distribution, PackageGraph, Requirement
+from envdoctor.probes.packages.requirement import canonical
+
+_PLACES = (
+    "import json, sys, sysconfig; "
+    "print(json.dumps([sys.prefix, sysconfig.get_path('purelib'), getattr(sys, '_base_executable', sys.executable)]))"
+)
+
+
+class Places:
+    """Where an interpreter keeps its packages. This is known before any check, which a half-done repair may break."""
+
+    def __init__(self, python: str) -> None:
+        # -E: PYTHONPATH may hide json. Isolated mode would also ignore what makes it a virtual environment's.
+        done = subprocess.run([python, "-E", "-B", "-c", _PLACES], capture_output=True, text=True, cwd=os.sep)
+        try:
+            prefix, site, base_python = json.loads(done.stdout.splitlines()[-1])
+        except (IndexError, ValueError):
+            raise UsageError(f"{python} did not answer as Python 3.8 or later") from None
+        self.python = python
+        self.prefix: str = prefix
+        self.site: str = site
+        self.base_python = os.path.realpath(base_python)
+
+
+class Environment:
+    def __init__(self, places: Places, context: Context) -> None:
+        assert context.facts.python
+        self.python, self.prefix, self.site = places.python, places.prefix, places.site
+        self.base_python = places.base_python
+        self.context = context
+        self.interpreter = context.facts.python
+        self.packages = PackageGraph(self.interpreter.search_path)
+        for package in self.packages.values():  # Read now, since a repair takes these files away
+            _ = package.version, package.requirement_lines
+
+    def version(self, name: str) -> str | None:
+        return self.packages[name].version if name in self.packages else None
+
+    def own(self, name: str) -> Distribution | None:
+        """The package, if it lies in this environment. One that is inherited can only be hidden, not removed."""
+        package = self.packages.get(name)
+        return package if package and os.path.realpath(package.root) == os.path.realpath(self.site) else None
+
+    def requirement_on(self, user: str, name: str) -> Requirement | None:
+        package = self.packages[user]
+        return package.requirement(name, self.interpreter.version) if name in package.needs else None
+
+    def is_local(self, name: str) -> bool:
+        """Whether it came from a folder, a file or a repository, and so may not be the index's package of its name."""
+        package, record = self.packages[name], self.context.facts.packages.get(name)
+        has_an_origin = os.path.exists(os.path.join(package.folder, "direct_url.json"))
+        return bool(record and record.editable) or (has_an_origin and package.installer != "conda")
+
+    @cached_property
+    def required_by_others(self) -> set[str]:
+        return {canonical(need) for package in self.packages.values() for need in package.needs}
+
+    def is_asked_for(self, name: str) -> bool:
+        """Whether the user chose a package, rather than got it with another. Only pip keeps a true record."""
+        package = self.packages.get(name)
+        if package is None:
+            return False
+        is_on_record = package.installer == "pip" and os.path.exists(os.path.join(package.folder, "REQUESTED"))
+        return is_on_record or name not in self.required_by_others
+
+    def why_not_to_change(self) -> str | None:
+        if self.interpreter.externally_managed:
+            return (
+                f"{self.python} is the system's own Python, which only its package manager may change. "
+                "Make a virtual environment, and name it with --python"
+            )
+        closed = [folder for folder in (self.prefix, self.site) if not os.access(folder, os.W_OK)]
+        return f"you may not write to {closed[0]}" if closed else None

@@ -1,0 +1,182 @@
+"""The steps of `envdoctor fix`: check, search, prove, show, ask, apply and check again."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from envdoctor import api
+from envdoctor.errors import UsageError
+from envdoctor.model.context import Context
+from envdoctor.model.findings import Finding
+from envdoctor.model.report import Judgement
+from envdoctor.registry.discovery import built_in_frameworks
+from envdoctor.remedies.shell import path_word, written
+from envdoctor.repair.application import apply
+from envdoctor.repair.backup import Backup, locked
+from envdoctor.repair.changes import CannotRepair
+from envdoctor.repair.cures import is_curable
+from envdoctor.repair.dialogue import Dialogue, described
+from envdoctor.repair.environment import Environment, Places
+from envdoctor.repair.index_settings import variables_for_uv
+from envdoctor.repair.installer import Installer
+from envdoctor.repair.managers import manager_of
+from envdoctor.repair.notes import notes_on
+from envdoctor.repair.resolution import Resolver
+from envdoctor.repair.search import NoCure, Proven, Search, failures_of
+from envdoctor.repair.trials import Trials
+from envdoctor.runner.interpreter import choose_interpreter
+from envdoctor.runner.pool import BYTECODE_VARIABLE, scratch_folder
+
+_UNCHANGED = "Nothing was changed."
+
+
+def repair(given: str | None, options: dict[str, Any], dialogue: Dialogue, *, undo: bool) -> bool:
+    """Whether the environment passes afterwards or, for an undo, is back as it was. `options` are those of `check`."""
+    places = Places(choose_interpreter(given, built_in_frameworks()))
+    backup = Backup(places.prefix)
+    try:
+        with locked(places.prefix):
+            if backup.interrupted():
+                is_restored = _restore(backup, dialogue)
+                if undo or not is_restored:
+                    return is_restored
+            if undo:
+                return _undo(backup, dialogue)
+            again = "envdoctor fix --undo" + (f" --python {path_word(given)}" if given else "")
+            with scratch_folder() as scratch, _bytecode_kept_in(scratch):
+                return _Repair(places, backup, options, dialogue, scratch, again).run()
+    except (CannotRepair, OSError) as error:
+        reason = f"{error.strerror}: {error.filename}." if isinstance(error, OSError) else str(error)
+        dialogue.say(reason, "Run `envdoctor fix --undo` to restore it." if backup.is_half_done else _UNCHANGED)
+        return False
+
+
+def _restore(backup: Backup, dialogue: Dialogue) -> bool:
+    journal = backup.interrupted()
+    assert journal
+    dialogue.say("An earlier repair was cut off, and may have left these half done:")
+    dialogue.say(*journal.summary, indent=2)
+    if not dialogue.agrees("Restore the environment as it was before?"):
+        dialogue.say(_UNCHANGED)
+        return False
+    backup.restore()
+    dialogue.say("It is restored.")
+    return True
+
+
+def _undo(backup: Backup, dialogue: Dialogue) -> bool:
+    journal = backup.undoable()
+    if journal is None:
+        raise CannotRepair("There is no repair to undo. Only the last one is kept, and none in an image build.")
+    if changed := backup.changed_since(journal):
+        raise CannotRepair(f"{changed[0]} has changed since the repair, and an undo would lose that.")
+    dialogue.say("The last repair made these changes:")
+    dialogue.say(*journal.summary, indent=2)
+    if dialogue.dry_run:
+        return True
+    backup.undo()
+    dialogue.say("They are undone.")
+    return True
+
+
+@contextlib.contextmanager
+def _bytecode_kept_in(scratch: str) -> Iterator[None]:
+    """A repair's checks share what they compile."""
+    os.mkdir(folder := os.path.join(scratch, "bytecode"))
+    os.environ[BYTECODE_VARIABLE] = folder
+    try:
+        yield
+    finally:
+        del os.environ[BYTECODE_VARIABLE]
+
+
+class _Repair:
+    def __init__(
+        self, places: Places, backup: Backup, options: dict[str, Any], dialogue: Dialogue, scratch: str, undo: str
+    ) -> None:
+        """`undo` is the command that takes it back."""
+        self._places, self._backup, self._options = places, backup, options
+        self._dialogue, self._scratch, self._undo = dialogue, scratch, undo
+
+    def run(self) -> bool:
+        dialogue = self._dialogue
+        dialogue.step(f"Checking {self._places.python}")
+        before = self._check()
+        dialogue.heading(before)
+        if not any(map(is_curable, failures_of(before))):
+            dialogue.failures(before.findings, with_fixes=True)
+            dialogue.say("There is nothing to fix." if before.passed else "No change of packages cures this.")
+            dialogue.verdict(before)
+            return before.passed
+        environment = Environment(self._places, Context(before.facts, before.matrix))
+        obstacle = environment.why_not_to_change()
+        dialogue.failures(before.findings, with_fixes=bool(obstacle))
+        if obstacle:
+            raise CannotRepair(f"It cannot be repaired here: {obstacle}.")
+        return self._search_and_apply(environment, before)
+
+    def _check(self) -> Judgement:
+        return api.check(self._places.python, **self._options)
+
+    def _search_and_apply(self, environment: Environment, before: Judgement) -> bool:
+        dialogue, manager = self._dialogue, manager_of(environment)
+        variables = variables_for_uv(environment.prefix, manager.folder, manager.index_options())
+        installer = Installer(
+            environment.python, self._scratch, manager.folder, variables, environment.context.building
+        )
+        resolver = Resolver(environment, installer, manager.pins())
+        trials = Trials(environment, installer, resolver, self._scratch, self._options, dialogue.step)
+        try:
+            proven = Search(trials, before).run()
+        except NoCure as dead_end:
+            self._tell_of(dead_end, trials, before)
+            return False
+        changes = proven.trial.changes
+        application = manager.prepare(changes, self._scratch, installer.variables)
+        dialogue.plan(environment.prefix, changes, trials.size_of(proven.trial))
+        if notes := [*notes_on(proven, trials), *application.notes]:
+            dialogue.say(*notes)
+        dialogue.edits(application.edits)
+        if not proven.report.passed:
+            dialogue.say("", "After it, this is left for you to do:")
+            dialogue.failures(self._as_if_here(proven, environment), with_fixes=True)
+        if not dialogue.agrees("Apply?"):
+            dialogue.say(f"{_UNCHANGED} With this plan, the check would {proven.report.verdict}.")
+            return dialogue.dry_run and proven.report.passed
+        after = apply(
+            self._backup, trials, proven.trial, application, list(map(described, changes)), lambda: self._verify(proven)
+        )
+        if application.advice:
+            dialogue.verbatim(application.advice)
+        dialogue.verdict(after, *(() if environment.context.building else [f"to go back: {self._undo}"]))
+        return after.passed
+
+    def _verify(self, proven: Proven) -> Judgement:
+        self._dialogue.step("Checking again")
+        try:
+            after = self._check()
+        except UsageError as error:
+            raise CannotRepair(f"The last check could not run ({error}), so the plan was taken back.") from error
+        expected = {(finding.cause, finding.packages) for finding in failures_of(proven.report)}
+        if any((finding.cause, finding.packages) not in expected for finding in failures_of(after)):
+            self._dialogue.failures(after.findings, with_fixes=False)
+            raise CannotRepair("The last check did not go as the trial did, so the plan was taken back.")
+        return after
+
+    def _as_if_here(self, proven: Proven, environment: Environment) -> list[Finding]:
+        """The overlay's failures, with commands for the real environment."""
+        return [written(environment.context, finding) for finding in failures_of(proven.report)]
+
+    def _tell_of(self, dead_end: NoCure, trials: Trials, before: Judgement) -> None:
+        finding, dialogue = dead_end.finding, self._dialogue
+        is_hidden = all(finding.summary != first.summary for first in before.plan)
+        behind = ", which showed once the faults before it were cured" if is_hidden else ""
+        dialogue.say("", f"No cure was found for this{behind}:")
+        dialogue.failures([written(trials.environment.context, finding)], with_fixes=True)
+        dialogue.say(f"What was tried, in {trials.count} trials:")
+        dialogue.say(*dead_end.tried or ["Nothing: no package that takes part may be changed"], indent=2)
+        if dead_end.refusal:
+            dialogue.say(f"The last that uv could not resolve: {dead_end.refusal}")
+        subject = f":{finding.packages[0]}" if finding.packages else ""
+        dialogue.say(f"{_UNCHANGED} To repair the rest, pass --ignore {finding.cause}{subject}.")

@@ -1,0 +1,87 @@
+"""Cures one fault after another until the whole check passes, since one often hides the next."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envdoctor.model.findings import Diagnosis
+from envdoctor.model.report import Judgement
+from envdoctor.repair.cures import Cures, is_curable
+from envdoctor.repair.trials import Trial, Trials
+
+
+class Proven(NamedTuple):
+    trial: Trial
+    report: Judgement  # Of the whole check, in the overlay
+
+
+class NoCure(Exception):
+    def __init__(self, finding: Diagnosis, tried: Sequence[str], refusal: str) -> None:
+        self.finding = finding
+        self.tried = tried
+        self.refusal = refusal
+
+
+def failures_of(report: Judgement) -> list[Diagnosis]:
+    return [finding for finding in report.plan if finding.severity == "fail"]
+
+
+def is_worse(after: Judgement, before: Judgement) -> bool:
+    """Whether something fails that did not. A new fault of a package that was broken anyway was only hidden."""
+    known = {(finding.cause, finding.packages) for finding in failures_of(before)}
+    broken = {name for finding in failures_of(before) for name in finding.packages}
+    blocked = {check.id for check in before.checks if check.reason == "blocked"}
+    were_blocked = {check.detail for check in after.checks if check.id in blocked}
+    return any(
+        (finding.cause, finding.packages) not in known
+        and broken.isdisjoint(finding.packages)
+        and finding.summary not in were_blocked
+        for finding in failures_of(after)
+    )
+
+
+class Search:
+    def __init__(self, trials: Trials, before: Judgement) -> None:
+        self._trials = trials
+        self._before = before
+        self._seen = {Trial().key}
+        self._dead_end: NoCure | None = None
+
+    def run(self) -> Proven:
+        """Raises NoCure."""
+        faults = list(filter(is_curable, failures_of(self._before)))
+        if proven := self._cure(Trial(), faults[0], faults[1:]):
+            return proven
+        assert self._dead_end
+        raise self._dead_end
+
+    def _cure(self, trial: Trial, fault: Diagnosis, waiting: Sequence[Diagnosis]) -> Proven | None:
+        cures, has_any = Cures(self._trials, trial, fault), False
+        self._trials.last_refusal = ""
+        for cured in cures:
+            if cured.key not in self._seen:
+                self._seen.add(cured.key)
+                has_any = True
+                if proven := self._go_on(cured, [fault, *waiting] if fault.clash else waiting):
+                    return proven
+        dead_end = NoCure(fault, list(cures.tried), self._trials.last_refusal)
+        # A fault that was there from the start would be in the way of every other plan too.
+        if not has_any and any(fault.summary == first.summary for first in self._before.plan):
+            raise dead_end
+        self._dead_end = self._dead_end or dead_end
+        return None
+
+    def _go_on(self, trial: Trial, waiting: Sequence[Diagnosis]) -> Proven | None:
+        for number, earlier in enumerate(waiting):
+            now = self._trials.faults(trial, earlier.clash) if earlier.clash else [earlier]
+            if fault := next(filter(is_curable, now), None):
+                if not earlier.clash and not self._changes_anything(trial, earlier):
+                    continue
+                return self._cure(trial, fault, waiting[number + 1 :])
+        report = self._trials.whole(trial)
+        if faults := list(filter(is_curable, failures_of(report))):
+            return self._cure(trial, faults[0], faults[1:])
+        return None if is_worse(report, self._before) else Proven(trial, report)
+
+    def _changes_anything(self, trial: Trial, fault: Diagnosis) -> bool:
+        """An earlier cure may have done what this one's fix asks."""
+        return any(True for _ in Cures(self._trials, trial, fault))
