@@ -28,7 +28,8 @@ def make_overlay(
     os.mkdir(os.path.join(folder, "bin"))
     python = os.path.join(folder, "bin", "python")
     os.symlink(environment.base_python, python)
-    _write(os.path.join(folder, "pyvenv.cfg"), f"home = {os.path.dirname(environment.base_python)}\n")
+    settings = f"home = {os.path.dirname(environment.base_python)}\ninclude-system-site-packages = false\n"
+    _write(os.path.join(folder, "pyvenv.cfg"), settings)
     if environment.interpreter.kind == "conda":  # Its modules find their libraries by a path relative to themselves
         os.symlink(os.path.join(environment.prefix, "conda-meta"), os.path.join(folder, "conda-meta"))
         for name in set(names_in(environment.prefix, "lib")) - {own_library}:
