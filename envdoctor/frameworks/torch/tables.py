@@ -25,6 +25,29 @@ class PypiCudaPlatform(Row, frozen=True):
     torch: Span = Span()
 
 
+class TorchIndexPlatform(Row, frozen=True):
+    machine: str
+    torch: Span
+    cuda: tuple[Version, ...]
+    plain_companions: bool = False  # Their versions lack the "+cu128"
+
+
+class UnpublishedCompanion(Row, frozen=True):
+    name: str
+    version: Version
+    cuda: Version
+
+
+class CondaBuilds(Row, frozen=True):
+    torch: tuple[Version, ...]
+    cuda: Version
+    code: tuple[Code, ...]
+    systems: tuple[str, ...] = ("linux",)
+    machines: tuple[str, ...] = ()  # Any, if none is named
+    python: Span = Span()
+    ongoing: bool = False  # Later releases are expected to have a build for this CUDA major too
+
+
 class TorchArchitectures(Row, frozen=True):
     cuda: Span
     code: tuple[Code, ...]
@@ -37,6 +60,7 @@ class NumpySupport(Row, frozen=True):
     numpy: Span
     install: Version
     system: str | None = None
+    python: Span = Span()  # Those for which `install` has wheels
 
 
 class ExtensionFacts(Row, frozen=True):
@@ -81,6 +105,9 @@ class KernelSupport(Row, frozen=True):
 class TorchTables(TableSection, frozen=True):
     torch_releases: tuple[TorchRelease, ...] = ()
     pypi_cuda_platforms: tuple[PypiCudaPlatform, ...] = ()
+    torch_index_platforms: tuple[TorchIndexPlatform, ...] = ()
+    unpublished_companions: tuple[UnpublishedCompanion, ...] = ()
+    conda_builds: tuple[CondaBuilds, ...] = ()
     torch_architectures: tuple[TorchArchitectures, ...] = ()
     numpy_support: tuple[NumpySupport, ...] = ()
     extensions: tuple[ExtensionFacts, ...] = ()
@@ -88,6 +115,14 @@ class TorchTables(TableSection, frozen=True):
 
     def torch_release(self, version: str) -> TorchRelease | None:
         return next((row for row in self.torch_releases if release(row.version) == release(version)), None)
+
+    def index_platform(self, torch: str, machine: str) -> TorchIndexPlatform | None:
+        """None where PyTorch's index has all of the release's builds, under the usual names."""
+        return next((row for row in self.torch_index_platforms if row.machine == machine and torch in row.torch), None)
+
+    def is_unpublished(self, companion: str, version: str, cuda: str | None) -> bool:
+        rows = self.unpublished_companions
+        return any((row.name, row.version, row.cuda) == (companion, version, cuda) for row in rows)
 
     def torch_code(self, version: str, cuda: str, machine: str) -> tuple[str, ...]:
         rows = (row for row in self.torch_architectures if row.machine == machine)

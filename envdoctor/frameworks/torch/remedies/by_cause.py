@@ -17,15 +17,24 @@ from envdoctor.vendors.nvidia.tables import NvidiaTables
 
 def numpy_limit(context: Context, torch: str | None = None) -> NumpySupport | None:
     """The limit on NumPy of a release of torch, by default the installed one."""
-    rows = (row for row in TorchTables.of(context.matrix).numpy_support if row.system in (None, context.host.system))
-    return next((row for row in rows if (torch or context.version("torch")) in row.torch), None)
+    return next((row for row in _numpy_limits(context) if (torch or context.version("torch")) in row.torch), None)
+
+
+def _numpy_limits(context: Context) -> list[NumpySupport]:
+    """The rows for this system and Python."""
+    python = context.python_version
+    return [
+        row
+        for row in TorchTables.of(context.matrix).numpy_support
+        if row.system in (None, context.host.system) and (not python or python in row.python)
+    ]
 
 
 @remedy("torch.numpy-abi")
 def _numpy(context: Context) -> Fix | None:
     row = numpy_limit(context)
     if row is None and major(context.version("numpy") or "") >= 2:  # The table does not know this build
-        row = next(iter(TorchTables.of(context.matrix).numpy_support), None)
+        row = next(iter(_numpy_limits(context)), None)
     if row is None:
         return None
     fix = Fix(f"Install NumPy {row.install}.", install_version(context, "numpy", row.install))
