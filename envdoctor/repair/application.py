@@ -2,70 +2,90 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
-from envdoctor.model.report import Judgement
 from envdoctor.probes.packages import Distribution
-from envdoctor.repair.backup import Backup, place, remove_files, with_bytecode
+from envdoctor.repair.backup import Backup
 from envdoctor.repair.changes import Application, CannotRepair
-from envdoctor.repair.environment import Environment
-from envdoctor.repair.trials import Trial, Trials
-from envdoctor.textfiles import write_atomically
+from envdoctor.repair.environment import Places
+from envdoctor.repair.file_changes import fingerprint, folders_above, place, remove_files, with_bytecode
 
 _LAST_LINES = 5
+_Result = TypeVar("_Result")
 
 
-def apply(
-    backup: Backup,
-    trials: Trials,
-    trial: Trial,
-    application: Application,
-    summary: list[str],
-    verify: Callable[[], Judgement],
-) -> Judgement:
-    """`verify` checks the changed environment, and raises if that is not as it was proven to be."""
-    environment = trials.environment
-    own = [change for change in trial.changes if change.name not in application.installs]
-    staged = [package for name, package in trials.staged(trial).items() if name not in application.installs]
-    old = list(with_bytecode(path for package in trials.replaced(own) for path in _paths_of(environment, package)))
-    new = {path: source for package in staged for path, source in _paths_of(environment, package).items()}
-    edits = {os.path.realpath(path): content for path, content in application.edits.items()}
-    try:
-        replaced = [*old, *with_bytecode([*new, *application.replaced])]
-        backup.begin(summary, replaced, [*edits, *application.appended])
-        for command in application.commands:
-            _run(command)
-        remove_files([*old, *new], keep_folders=[environment.site, os.path.dirname(environment.python)])
-        for path, source in new.items():
-            place(source, path)
-        for path, content in edits.items():
-            write_atomically(path, content)
-        report = verify()
-    except BaseException:
-        backup.restore()
-        raise
-    records = [path for path in replaced if path.endswith((".dist-info/RECORD", "/PKG-INFO")) or "/conda-meta/" in path]
-    backup.commit([*records, *edits], keep=not environment.context.building)
-    return report
+class Replacement:
+    """The files that a plan changes. Making one changes nothing, and raises CannotRepair if they may not be changed."""
+
+    def __init__(
+        self, places: Places, gone: Iterable[Distribution], staged: Iterable[Distribution], application: Application
+    ) -> None:
+        self._prefix = os.path.realpath(places.prefix)
+        # Not its real path: a record's "../../../bin" is from here, even if the folder is a link to another disk.
+        self._site = os.path.normpath(os.path.join(self._prefix, os.path.relpath(places.site, places.prefix)))
+        self._application = application
+        self._old = [path for package in gone for path in self._paths_of(package)]
+        listed = (pair for package in staged for pair in self._paths_of(package).items())
+        self._new = {path: source for path, source in listed if os.path.exists(source)}
+        self._edits = {os.path.realpath(path): content for path, content in application.edits.items()}
+        self._before_edits = {path: fingerprint(path) for path in self._edits}
+        self._ensure_may_change()
+
+    def apply(self, backup: Backup, summary: list[str], verify: Callable[[], _Result], *, keep: bool) -> _Result:
+        """`verify` checks the changed environment, and raises if that is not as it was proven to be."""
+        application, own = self._application, [*self._old, *self._new]
+        for path, before in self._before_edits.items():
+            if fingerprint(path) != before:
+                raise CannotRepair(f"{path} has changed since the plan was made. Run `envdoctor fix` again.")
+        try:
+            backup.begin(summary, with_bytecode([*own, *application.replaced]), application.appended, self._edits)
+            for command in application.commands:
+                _run(command)
+            remove_files(own, keep_folders={self._site, *folders_above(self._new)})
+            for path, source in self._new.items():
+                place(source, path)
+            backup.make_edits()
+            result = verify()
+            backup.commit(keep=keep)
+        except BaseException:
+            backup.restore()
+            raise
+        return result
+
+    def _paths_of(self, package: Distribution) -> dict[str, str]:
+        """Each of its files by its place in the environment, with where it is now."""
+        # Its record may not list all of its metadata, and what was left would still pass for the package.
+        metadata = (os.path.join(folder, name) for folder, _, names in os.walk(package.folder) for name in names)
+        files = [*package.files, *(os.path.relpath(path, package.root) for path in metadata)]
+        paths = {_joined(self._site, file): _joined(package.root, file) for file in files}
+        roots = self._prefix, self._site
+        return {path: source for path, source in paths.items() if _lies_in(path, *roots) and not os.path.isdir(source)}
+
+    def _ensure_may_change(self) -> None:
+        own = {os.path.dirname(path) for path in with_bytecode([*self._old, *self._new])}
+        roots = self._prefix, os.path.realpath(self._site)
+        for folder in sorted(own):
+            if not _lies_in(real := os.path.realpath(folder), *roots):
+                raise CannotRepair(f"{folder} is a link to {real}, which is not this environment's to change.")
+        for path in [*sorted(own), *map(os.path.dirname, self._edits), *self._edits]:
+            while not os.path.exists(path):
+                path = os.path.dirname(path)
+            if not os.access(path, os.W_OK):
+                raise CannotRepair(f"The plan changes {path}, to which you may not write.")
 
 
-def _paths_of(environment: Environment, package: Distribution) -> dict[str, str]:
-    """Each of its files by its place in the environment, with where it is now."""
-    own = os.path.basename(package.folder)
-    # Its record may not list all of its metadata, and what was left would still pass for the package.
-    metadata = (os.path.join(folder, name) for folder, _, names in os.walk(package.folder) for name in names)
-    files = [*package.files, *(os.path.join(own, os.path.relpath(path, package.folder)) for path in metadata)]
-    site, inside = os.path.realpath(environment.site), os.path.join(os.path.realpath(environment.prefix), "")
-    paths = {os.path.normpath(os.path.join(site, file)): os.path.join(package.root, file) for file in files}
-    return {
-        path: source
-        for path, source in paths.items()
-        if path.startswith((inside, site)) and os.path.lexists(source) and not os.path.isdir(source)
-    }
+def _joined(folder: str, path: str) -> str:
+    return os.path.normpath(os.path.join(folder, path))
+
+
+def _lies_in(path: str, *folders: str) -> bool:
+    return any(os.path.join(path, "").startswith(os.path.join(folder, "")) for folder in folders)
 
 
 def _run(command: Sequence[str]) -> None:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    """The command holds the lock too, so no other repair can begin while it runs on after a kill."""
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", close_fds=False)
     if done.returncode:
         said = " ".join((done.stderr or done.stdout).strip().splitlines()[-_LAST_LINES:])
         raise CannotRepair(f"{os.path.basename(command[0])} failed: {said}")

@@ -19,12 +19,15 @@ _PLACES = (
 class Places:
     """Where an interpreter keeps its packages. This is known before any check, which a half-done repair may break."""
 
-    def __init__(self, python: str) -> None:
+    def __init__(self, python: str, timeout: float) -> None:
         # -E: PYTHONPATH may hide json. Isolated mode would also ignore what makes it a virtual environment's.
-        done = subprocess.run([python, "-E", "-B", "-c", _PLACES], capture_output=True, text=True, cwd=os.sep)
+        command = [python, "-E", "-B", "-c", _PLACES]
         try:
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, cwd=os.sep, timeout=timeout)
             prefix, site, base_python = json.loads(done.stdout.splitlines()[-1])
-        except (IndexError, ValueError):
+        except subprocess.TimeoutExpired:
+            raise UsageError(f"{python} did not start within {timeout:g} seconds") from None
+        except (OSError, IndexError, ValueError):
             raise UsageError(f"{python} did not answer as Python 3.8 or later") from None
         self.python = python
         self.prefix: str = prefix
@@ -42,6 +45,11 @@ class Environment:
         self.packages = PackageGraph(self.interpreter.search_path)
         for package in self.packages.values():  # Read now, since a repair takes these files away
             _ = package.version, package.requirement_lines
+
+    def has_changed(self) -> bool:
+        """Whether a package has come, gone or moved to another release since."""
+        now = PackageGraph(self.interpreter.search_path)
+        return {package.folder for package in now.values()} != {package.folder for package in self.packages.values()}
 
     def version(self, name: str) -> str | None:
         return self.packages[name].version if name in self.packages else None

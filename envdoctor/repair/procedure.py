@@ -12,8 +12,8 @@ from envdoctor.model.findings import Finding
 from envdoctor.model.report import Judgement
 from envdoctor.registry.discovery import built_in_frameworks
 from envdoctor.remedies.shell import path_word, written
-from envdoctor.repair.application import apply
-from envdoctor.repair.backup import Backup, locked
+from envdoctor.repair.application import Replacement
+from envdoctor.repair.backup import Backup
 from envdoctor.repair.changes import CannotRepair
 from envdoctor.repair.cures import is_curable
 from envdoctor.repair.dialogue import Dialogue, described
@@ -33,31 +33,51 @@ _UNCHANGED = "Nothing was changed."
 
 def repair(given: str | None, options: dict[str, Any], dialogue: Dialogue, *, undo: bool) -> bool:
     """Whether the environment passes afterwards or, for an undo, is back as it was. `options` are those of `check`."""
-    places = Places(choose_interpreter(given, built_in_frameworks()))
+    places = Places(choose_interpreter(given, built_in_frameworks()), options.get("timeout", api.DEFAULT_TIMEOUT))
     backup = Backup(places.prefix)
+    undo_command = "envdoctor fix --undo" + (f" --python {path_word(given)}" if given else "")
     try:
-        with locked(places.prefix):
+        with backup.locked():
             if backup.interrupted():
-                is_restored = _restore(backup, dialogue)
+                is_restored = _restore(backup, dialogue, asks=not undo)
                 if undo or not is_restored:
-                    return is_restored
+                    return is_restored or (undo and dialogue.dry_run)
             if undo:
                 return _undo(backup, dialogue)
-            again = "envdoctor fix --undo" + (f" --python {path_word(given)}" if given else "")
             with scratch_folder() as scratch, _bytecode_kept_in(scratch):
-                return _Repair(places, backup, options, dialogue, scratch, again).run()
-    except (CannotRepair, OSError) as error:
-        reason = f"{error.strerror}: {error.filename}." if isinstance(error, OSError) else str(error)
-        dialogue.say(reason, "Run `envdoctor fix --undo` to restore it." if backup.is_half_done else _UNCHANGED)
-        return False
+                return _Repair(places, backup, options, dialogue, scratch, undo_command).run()
+    except CannotRepair as refusal:
+        dialogue.say(str(refusal), _state_of(backup, undo_command))
+    except OSError as error:
+        path = error.filename2 or error.filename
+        dialogue.say(f"{error.strerror or error}{f': {path}' if path else ''}.", _state_of(backup, undo_command))
+    except (KeyboardInterrupt, SystemExit):
+        with contextlib.suppress(UsageError):  # The terminal may be gone
+            dialogue.say("", f"Interrupted. {_state_of(backup, undo_command)}")
+        raise
+    return False
 
 
-def _restore(backup: Backup, dialogue: Dialogue) -> bool:
+def _state_of(backup: Backup, undo_command: str) -> str:
+    if backup.is_half_done:
+        return f"The environment is half changed. To restore it, run: {undo_command}"
+    return "The plan was applied." if backup.is_committed else _UNCHANGED
+
+
+def _restore(backup: Backup, dialogue: Dialogue, *, asks: bool) -> bool:
     journal = backup.interrupted()
     assert journal
     dialogue.say("An earlier repair was cut off, and may have left these half done:")
     dialogue.say(*journal.summary, indent=2)
-    if not dialogue.agrees("Restore the environment as it was before?"):
+    if changed := backup.changed_since(journal, is_finished=False):
+        raise CannotRepair(
+            f"{changed[0]} has changed since, and restoring would lose that. "
+            f"To go on from the environment as it is now, delete {backup.pending}."
+        )
+    if dialogue.dry_run:
+        dialogue.say(f"{_UNCHANGED} Without --dry-run, it can be restored as it was before.")
+        return False
+    if asks and not dialogue.agrees("Restore the environment as it was before?"):
         dialogue.say(_UNCHANGED)
         return False
     backup.restore()
@@ -69,11 +89,12 @@ def _undo(backup: Backup, dialogue: Dialogue) -> bool:
     journal = backup.undoable()
     if journal is None:
         raise CannotRepair("There is no repair to undo. Only the last one is kept, and none in an image build.")
-    if changed := backup.changed_since(journal):
+    if changed := backup.changed_since(journal, is_finished=True):
         raise CannotRepair(f"{changed[0]} has changed since the repair, and an undo would lose that.")
     dialogue.say("The last repair made these changes:")
     dialogue.say(*journal.summary, indent=2)
     if dialogue.dry_run:
+        dialogue.say(f"{_UNCHANGED} Without --dry-run, they would be undone.")
         return True
     backup.undo()
     dialogue.say("They are undone.")
@@ -134,6 +155,9 @@ class _Repair:
             return False
         changes = proven.trial.changes
         application = manager.prepare(changes, self._scratch, installer.variables)
+        gone = trials.replaced([change for change in changes if change.name not in application.installs])
+        staged = [package for name, package in trials.staged(proven.trial).items() if name not in application.installs]
+        replacement = Replacement(self._places, gone, staged, application)
         dialogue.plan(environment.prefix, changes, trials.size_of(proven.trial))
         if notes := [*notes_on(proven, trials), *application.notes]:
             dialogue.say(*notes)
@@ -144,12 +168,13 @@ class _Repair:
         if not dialogue.agrees("Apply?"):
             dialogue.say(f"{_UNCHANGED} With this plan, the check would {proven.report.verdict}.")
             return dialogue.dry_run and proven.report.passed
-        after = apply(
-            self._backup, trials, proven.trial, application, list(map(described, changes)), lambda: self._verify(proven)
-        )
+        if environment.has_changed():
+            raise CannotRepair("The packages have changed since the plan was made. Run `envdoctor fix` again.")
+        summary, keep = list(map(described, changes)), not environment.context.building
+        after = replacement.apply(self._backup, summary, lambda: self._verify(proven), keep=keep)
         if application.advice:
             dialogue.verbatim(application.advice)
-        dialogue.verdict(after, *(() if environment.context.building else [f"to go back: {self._undo}"]))
+        dialogue.verdict(after, *([f"to go back: {self._undo}"] if keep else []))
         return after.passed
 
     def _verify(self, proven: Proven) -> Judgement:
