@@ -29,6 +29,7 @@ def observe(modules: Sequence[str]) -> Observation:
         "search_path": [entry for entry in sys.path if os.path.isdir(entry) or is_zipped_egg(entry)],
         "modules": {name: origin for name, origin in zip(modules, map(origin_of, modules)) if origin},
         "made_by_uv": bool(search(r"^(uv) *=", read(sys.prefix, "pyvenv.cfg"))),
+        "has_ensurepip": os.path.isfile(os.path.join(standard_library, "ensurepip", "__init__.py")),
         "externally_managed": kind == "system" and os.path.exists(os.path.join(standard_library, "EXTERNALLY-MANAGED")),
     }
 

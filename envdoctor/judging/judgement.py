@@ -20,6 +20,7 @@ from envdoctor.model.matrix import Matrix
 from envdoctor.model.report import Judgement, Verdict
 from envdoctor.registry.entries import Rule
 from envdoctor.registry.lookup import all_rules, envelope_sources, needs_first, vendors
+from envdoctor.remedies.installers import with_how_it_lasts
 from envdoctor.remedies.plan import plan
 from envdoctor.remedies.shell import written
 
@@ -51,7 +52,7 @@ def judge(facts: Facts, matrix: Matrix) -> Judgement:
     order = {id: index for index, id in enumerate(rules)}
     checks.sort(key=lambda check: order.get(check.id, len(order)))
     planned = plan(context, ranked(problems))
-    findings = tuple(written(context, diagnosis) for diagnosis in planned)
+    findings = tuple(written(context, with_how_it_lasts(context, diagnosis)) for diagnosis in planned)
     verdict: Verdict = "fail" if any(finding.severity == "fail" for finding in findings) else "pass"
     envelope = tuple(row for source in envelope_sources() for row in source(context))
     return Judgement(verdict, findings, tuple(checks), facts, matrix, envelope, overview=overview, plan=planned)

@@ -12,6 +12,7 @@ class _Install(msgspec.Struct, frozen=True, tag=True):
     index: str | None = None
     alone: bool = False  # The packages' dependencies stay as they are
     with_conda: bool = False  # The requirements are then in conda's notation
+    channels: tuple[str, ...] = ()  # conda's, to search before conda-forge
     with_urls: bool = False  # Only for the user's own words, never a report's
     builds_here: bool = False  # What is compiled is compiled afresh, against the installed packages
     no_binary: str | None = None  # A package whose published wheels will not do

@@ -73,6 +73,7 @@ class Interpreter(Record, frozen=True):
     modules: dict[str, str] = {}  # The file that `import name` would load
     made_by_uv: bool = False
     externally_managed: bool = False
+    has_ensurepip: bool = True
 
 
 class Platform(Record, frozen=True):
@@ -178,6 +179,7 @@ class Facts(Record, frozen=True):
     unread: dict[str, Any] = {}  # The sections of plug-ins that are not installed, as they were saved
     unobserved: tuple[Observation, ...] = ()  # What the facts lack of these is unknown, and not absent
     platform: Platform | None = None
+    project_manager: Literal["uv", "poetry", "pixi"] | None = None  # It keeps the environment as its lock file says
 
     def sections(self) -> list[FactSection]:
         return [section.of(self) for section in self.section_types]

@@ -9,12 +9,15 @@ from envdoctor.frameworks.torch.remedies.builds import replacement_build
 from envdoctor.frameworks.torch.remedies.libraries import for_torchs_libraries, library_version, wheel_of
 from envdoctor.frameworks.torch.rules.libraries import NAMES
 from envdoctor.judging.outcomes import found, passed
+from envdoctor.model.actions import Install
 from envdoctor.model.context import Context
 from envdoctor.model.findings import Fix, Outcome
+from envdoctor.model.specifiers import exact_version, satisfies
 from envdoctor.packages.known_bad import holds
 from envdoctor.packages.tables import KnownBad, PackageTables
 from envdoctor.registry.entries import rule
-from envdoctor.remedies.packages import install
+from envdoctor.remedies.choices import choices_of
+from envdoctor.remedies.packages import install, owned_by_conda
 from envdoctor.vendors.nvidia.machine import gpu_cards
 
 
@@ -50,7 +53,9 @@ def _fix(context: Context, row: KnownBad) -> Fix:
     again = any(wheel_of(context, name) in binaries_of(context).overwritten for name in row.libraries)
     fix = Fix(row.advice, install(*row.install, reinstall=again, alone=again, with_urls=True) if row.install else ())
     if row.libraries:
-        return for_torchs_libraries(fix)
+        if owned_by_conda(context, "torch"):  # It loads conda's libraries, and no wheel's
+            fix = Fix(f"{row.advice} Take it from conda, as torch was.")
+        return for_torchs_libraries(context, _with_broken_pins_said(context, fix))
     if "torch" not in row.packages or not (build := replacement_build(context)):
         return fix
     # With the new torch, the same packages may have this fault, another one or none.
@@ -66,6 +71,23 @@ def _fix(context: Context, row: KnownBad) -> Fix:
         return fix
     refitted = Fix(left.advice, install(*left.install, with_urls=True)) if left else None
     return replace(fix, fitted_to="torch", refitted=refitted)
+
+
+def _with_broken_pins_said(context: Context, fix: Fix) -> Fix:
+    pins = binaries_of(context).pins
+    choices = [choice for action in fix.actions if isinstance(action, Install) for choice in choices_of(action)]
+    broken = [
+        f"{choice.package}=={pinned}"
+        for choice in choices
+        if (pinned := exact_version(pins.get(choice.package, ""))) and not satisfies(pinned, choice.versions)
+    ]
+    if not broken:
+        return fix
+    note = (
+        f"The command breaks torch's pin, {' and '.join(broken)}: the installer will report a conflict, and a later "
+        "install of anything that needs torch can put the faulty release back."
+    )
+    return replace(fix, text=f"{fix.text} {note}")
 
 
 def _culprits(context: Context, row: KnownBad) -> str:

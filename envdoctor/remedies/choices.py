@@ -9,7 +9,7 @@ from envdoctor.model.specifiers import exact_version, satisfies
 from envdoctor.probes.packages.requirement import canonical
 
 _NAME_AND_VERSIONS = re.compile(r"\s*([\w.-]*)\s*(?:\[.*?\])?(.*)", re.DOTALL)
-_CONDA_VERSION = re.compile(r"=(\d[\w.]*)(=.*)?")
+_CONDA_VERSION = re.compile(r"=(\d[\w.]*)")  # One that names a build too has no twin in pip's notation
 
 
 class Choice(NamedTuple):

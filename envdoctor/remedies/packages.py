@@ -2,7 +2,9 @@
 
 from envdoctor.model.actions import Action, Install, Reinstall, Remove, Require, by_hand
 from envdoctor.model.context import Context
-from envdoctor.remedies.shell import sudo
+from envdoctor.probes.packages.requirement import canonical
+from envdoctor.remedies.installers import owned_by_conda as owned_by_conda
+from envdoctor.remedies.shell import apt_install, sudo
 
 
 def install(
@@ -21,11 +23,6 @@ def conda_install(*specifications: str) -> tuple[Install, ...]:
     return (Require(specifications, with_conda=True),)
 
 
-def owned_by_conda(context: Context, package: str) -> bool:
-    python, installed = context.facts.python, context.facts.packages.get(package)
-    return bool(python and python.kind == "conda" and installed and installed.installer == "conda")
-
-
 def install_version(context: Context, package: str, version: str) -> tuple[Install, ...]:
     """Change one package's version, with conda if conda owns it: pip would leave conda's records wrong."""
     if owned_by_conda(context, package):
@@ -33,9 +30,16 @@ def install_version(context: Context, package: str, version: str) -> tuple[Insta
     return install(f"{package}=={version}")
 
 
+def reinstall_version(context: Context, package: str, version: str) -> tuple[Install, ...]:
+    """Put one package's files back, with conda if conda owns it."""
+    if owned_by_conda(context, canonical(package)):
+        return (Reinstall((f"{package}={version}",), with_conda=True),)
+    return install(f"{package}=={version}", reinstall=True, alone=True)
+
+
 def system_install(context: Context, *, debian: str, fedora: str) -> tuple[Action, ...]:
     """Install packages of the operating system. Nothing where its family is unknown."""
     family = (context.host.distribution_family or "").split()
     if "debian" in family:
-        return by_hand(f"{sudo(context)}apt-get update && {sudo(context)}apt-get install -y {debian}")
+        return by_hand(apt_install(context, debian))
     return by_hand(f"{sudo(context)}dnf install -y {fedora}") if {"fedora", "rhel"} & set(family) else ()

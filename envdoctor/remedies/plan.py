@@ -10,7 +10,13 @@ from envdoctor.model.context import Context
 from envdoctor.model.findings import Diagnosis, Fix
 from envdoctor.model.specifiers import exact_version
 from envdoctor.remedies.choices import Choice, choices_of, requirement_against
+from envdoctor.remedies.installers import is_the_systems
 from envdoctor.remedies.shell import commands_for
+
+_NOTHING_IS_REMOVED = (
+    "This is the system's own Python, from which pip must remove nothing. Make a venv, install what the job needs "
+    "there, and check that."
+)
 
 
 class Decision(NamedTuple):
@@ -32,6 +38,8 @@ def plan(context: Context, diagnoses: Sequence[Diagnosis]) -> tuple[Diagnosis, .
 
 def _without_invalid_actions(context: Context, fix: Fix) -> Fix:
     """An action that cannot be written as a command must not overrule one that can."""
+    if is_the_systems(context) and any(isinstance(action, Remove) for action in fix.actions):
+        return Fix(f"{fix.text} {_NOTHING_IS_REMOVED}")
     actions = tuple(action for action in fix.actions if commands_for(context, action))
     return replace(fix, actions=actions, replaces=fix.replaces if actions else None)
 

@@ -18,7 +18,9 @@ from envdoctor.model.actions import (
 )
 from envdoctor.model.context import Context
 from envdoctor.model.findings import Diagnosis, Finding, WrittenFix
+from envdoctor.model.versions import major_minor
 from envdoctor.probes.packages.requirement import canonical
+from envdoctor.remedies.installers import VENV, installer_of, is_the_systems, owned_by_conda
 
 _CONDA_PROGRAMS = ("conda", "mamba", "micromamba")
 # Facts may come from a stranger's report, so each part of a command has its shape checked, or is quoted.
@@ -34,8 +36,10 @@ _INTERPRETER = re.compile(r"(/|~/|[A-Za-z]:\\)(.*[/\\])?(python|pypy)[\w.-]*")
 
 def written(context: Context, diagnosis: Diagnosis) -> Finding:
     """The finding as a report has it, with commands for its actions."""
-    commands = tuple(command for action in diagnosis.fix.actions for command in commands_for(context, action))
-    fix = WrittenFix(diagnosis.fix.text, commands)
+    commands = [command for action in diagnosis.fix.actions for command in commands_for(context, action)]
+    preparation = _preparation(context)  # Each action that needs it begins with it, and once is enough
+    once = (each for number, each in enumerate(commands) if each not in preparation or each not in commands[:number])
+    fix = WrittenFix(diagnosis.fix.text, tuple(once))
     return Finding(diagnosis.cause, diagnosis.severity, diagnosis.summary, diagnosis.evidence, fix, diagnosis.packages)
 
 
@@ -46,7 +50,7 @@ def commands_for(context: Context, action: Action) -> tuple[str, ...]:
             return _install(context, action)
         case RequireBranch(repository, branch):
             is_valid = re.fullmatch(_NAME, branch)
-            return _with_the_installer(context, [quoted(f"git+{repository}@{branch}")]) if is_valid else ()
+            return _pip(context, "install", [quoted(f"git+{repository}@{branch}")]) if is_valid else ()
         case Remove(packages):
             return _uninstall(context, packages)
         case SetVariables(variables):
@@ -128,52 +132,72 @@ def _pip_install(context: Context, action: Install) -> tuple[str, ...]:
         words.append(f"--index-url {shlex.quote(action.index)}")
     if action.no_binary:
         words.append(f"--no-binary {shlex.quote(action.no_binary)}")
-    return _with_the_installer(context, words)
+    return _pip(context, "install", words)
 
 
-def _with_the_installer(context: Context, arguments: list[str]) -> tuple[str, ...]:
+def _pip(context: Context, verb: str, arguments: list[str]) -> tuple[str, ...]:
+    """A command of pip's, or uv's twin of it, after those that make it possible."""
     python = context.facts.python
-    has_pip = python is None or "pip" in context.facts.packages
-    installed_by_uv = any(package.installer == "uv" for package in context.facts.packages.values())
-    use_uv = (
-        python is not None and not has_pip and (python.made_by_uv or installed_by_uv or "uv" in context.host.installers)
-    )
-    if use_uv:
-        words = ["uv pip install"]
+    if installer_of(context) == "uv":
+        words = [f"uv pip {verb}"]
         if not context.facts.redacted:
             words.append(f"--python {python_word(context)}")
         elif python and python.kind == "system":
             words.append("--system")
     else:
-        words = [f"{python_word(context)} -m pip install"]
-    if python and python.externally_managed:
-        words.append("--break-system-packages")
-    command = " ".join([*words, *arguments])
-    return (command,) if has_pip or use_uv else (f"{python_word(context)} -m ensurepip", command)
+        interpreter = _in_the_venv(context, "python") if is_the_systems(context) else python_word(context)
+        words = [f"{interpreter} -m pip {verb}", *(["-y"] if verb == "uninstall" else [])]
+    return (*_preparation(context), " ".join([*words, *arguments]))
+
+
+def _preparation(context: Context) -> tuple[str, ...]:
+    """The commands after which there is an installer, and a place that it may change."""
+    python, installer, interpreter = context.facts.python, installer_of(context), python_word(context)
+    commands = []
+    if python and installer == "system package":
+        package = "python3-pip" if python.kind == "system" else "python{}.{}-venv".format(*major_minor(python.version))
+        commands.append(apt_install(context, package))
+    if is_the_systems(context):
+        # The system's pip is inherited too, so this works where Debian's python3-venv is not installed.
+        options = "--system-site-packages" + ("" if installer == "ensurepip" else " --without-pip")
+        activate = ("" if context.host.system == "win32" else ". ") + _in_the_venv(context, "activate")
+        commands += [f"{interpreter} -m venv {options} {VENV}", activate]
+    elif installer == "ensurepip" or (python and installer == "system package" and python.kind != "system"):
+        commands.append(f"{interpreter} -m ensurepip")
+    return tuple(commands)
+
+
+def _in_the_venv(context: Context, program: str) -> str:
+    return f"{VENV}\\Scripts\\{program}" if context.host.system == "win32" else f"{VENV}/bin/{program}"
 
 
 def _uninstall(context: Context, packages: tuple[str, ...]) -> tuple[str, ...]:
-    if not (packages and all(re.fullmatch(_NAME, package) for package in packages)):
+    """Each through the tool that installed it. Nothing is removed from the system's Python."""
+    if is_the_systems(context) or not all(re.fullmatch(_NAME, package) for package in packages):
         return ()
-    python = python_word(context)
-    words = [f"uv pip uninstall --python {python}" if context.lacks("pip") else f"{python} -m pip uninstall -y"]
-    if context.facts.python and context.facts.python.externally_managed:
-        words.append("--break-system-packages")
-    return (" ".join([*words, *map(quoted, packages)]),)
+    of_conda = [quoted(package) for package in packages if owned_by_conda(context, package)]
+    of_pip = [quoted(package) for package in packages if not owned_by_conda(context, package)]
+    by_conda = (_conda(context, "remove", ["--force", *of_conda]),) if of_conda else ()  # Or all that needs them goes
+    return (*by_conda, *(_pip(context, "uninstall", of_pip) if of_pip else ()))
 
 
 def _conda_install(context: Context, action: Install) -> tuple[str, ...]:
-    specifications = action.requirements
-    if not all(map(_CONDA_SPECIFICATION.fullmatch, specifications)):
+    if not all(map(_CONDA_SPECIFICATION.fullmatch, action.requirements)):
         return ()
-    options = "--force-reinstall" if isinstance(action, Reinstall) else ""
+    options = ["--force-reinstall"] if isinstance(action, Reinstall) else []
+    options += [f"-c {shlex.quote(channel)}" for channel in (*action.channels, "conda-forge")]
+    return (_conda(context, "install", [*options, *map(quoted, action.requirements)]),)
+
+
+def _conda(context: Context, verb: str, arguments: list[str]) -> str:
     program = next((name for name in _CONDA_PROGRAMS if name in context.host.installers), "conda")
-    where = (
-        f"-p {path_word(context.facts.python.prefix)}" if context.facts.python and not context.facts.redacted else ""
-    )
-    return (
-        " ".join(filter(None, [program, "install -y", where, options, "-c conda-forge", *map(quoted, specifications)])),
-    )
+    python = context.facts.python
+    where = [f"-p {path_word(python.prefix)}"] if python and not context.facts.redacted else []
+    return " ".join([program, verb, "-y", *where, *arguments])
+
+
+def apt_install(context: Context, packages: str) -> str:
+    return f"{sudo(context)}apt-get update && {sudo(context)}apt-get install -y {packages}"
 
 
 def sudo(context: Context) -> str:

@@ -15,6 +15,10 @@ _PIXI_ENVIRONMENTS = os.path.join(".pixi", "envs")
 
 def choose_interpreter(given: str | None, frameworks: Sequence[str], *, prefer_own: bool = False) -> str:
     """An absolute path. Links are kept: a venv's interpreter is one, and following it would leave the venv."""
+    try:
+        os.getcwd()  # Without one, native libraries fail to load, which would look like a damaged install
+    except FileNotFoundError:
+        raise UsageError("the working folder has been deleted; change to one that exists") from None
     if given is not None:
         return _named(given)
     has_a_framework = any(map(origin_of, frameworks))

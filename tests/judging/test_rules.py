@@ -258,7 +258,8 @@ def test_fixes_use_an_installer_that_the_environment_has(python, installer, expe
     interpreter = Interpreter(
         **{"executable": PYTHON, "version": "3.11.7", "prefix": "/srv/job", "kind": "venv", **python}
     )
-    observed = replace(facts(torch="2.2.2+cpu"), python=interpreter, packages={"numpy": Package("2.1.0", installer)})
+    machine = facts(torch="2.2.2+cpu", host={"installers": (installer,) if installer else ()})
+    observed = replace(machine, python=interpreter, packages={"numpy": Package("2.1.0", installer)})
     assert commands(judge(observed, MATRIX)) == expected
 
 

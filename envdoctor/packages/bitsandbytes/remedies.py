@@ -13,7 +13,7 @@ from envdoctor.packages.known_bad import fault_of
 from envdoctor.packages.tables import BnbRelease, PackageTables
 from envdoctor.registry.entries import remedy
 from envdoctor.remedies.choices import requirement_against
-from envdoctor.remedies.packages import install, install_version
+from envdoctor.remedies.packages import install_version, reinstall_version
 from envdoctor.vendors.nvidia.machine import gpu_cards
 
 
@@ -48,7 +48,7 @@ def _move_to(context: Context, version: str | None, torch: str | None) -> Fix:
             "and the newest bitsandbytes, or build bitsandbytes from source."
         )
     if version == context.version("bitsandbytes"):
-        return Fix("Reinstall bitsandbytes.", install(f"bitsandbytes=={version}", reinstall=True, alone=True))
+        return Fix("Reinstall bitsandbytes.", reinstall_version(context, "bitsandbytes", version))
     return Fix(f"Install bitsandbytes {version}.", install_version(context, "bitsandbytes", version))
 
 

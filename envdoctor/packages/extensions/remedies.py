@@ -2,20 +2,26 @@
 
 from msgspec.structs import replace
 
-from envdoctor.frameworks.torch.installed import binaries_of
-from envdoctor.frameworks.torch.remedies.builds import own_index, replacement_build
+from envdoctor.frameworks.torch.installed import binaries_of, torch_cuda
+from envdoctor.frameworks.torch.remedies.builds import companion_pin, own_index, replacement_build, torch_fix
+from envdoctor.frameworks.torch.remedies.conda import with_the_installed_build
 from envdoctor.frameworks.torch.tables import ExtensionFacts, TorchTables
-from envdoctor.model.actions import Reinstall
+from envdoctor.model.actions import Reinstall, Require
 from envdoctor.model.context import Context
 from envdoctor.model.findings import Fix
 from envdoctor.model.specifiers import exact_version
 from envdoctor.model.versions import major_minor, public, release
-from envdoctor.remedies.packages import conda_install, install, owned_by_conda, uninstall
+from envdoctor.remedies.packages import install, owned_by_conda, uninstall
 from envdoctor.vendors.nvidia.machine import Card
 
 
 def matching_build(context: Context, name: str) -> Fix:
     """The package as built for the installed torch, or for the one that replaces it."""
+    torch_tables, cuda = TorchTables.of(context.matrix), torch_cuda(context)
+    version = _release_for_torch(context, torch_tables.extension(name))
+    if version and own_index(context) and torch_tables.is_unpublished(name, version, cuda):
+        fix = torch_fix(context)
+        return replace(fix, text=f"No {name} was published for this torch's CUDA {cuda}. {fix.text}")
     return replace(_for_installed_torch(context, name), fitted_to="torch", refitted=_for_new_torch(context, name))
 
 
@@ -47,7 +53,7 @@ def _for_installed_torch(context: Context, name: str) -> Fix:
         return _from_conda(context, row)
     if version := _release_for_torch(context, row):
         variant, index = own_index(context) or ("", None)
-        pin = f"{name}=={version}" + (f"+{variant}" if variant and row.companion else "")
+        pin = companion_pin(context, name, version, torch, variant) if row.companion else f"{name}=={version}"
         again = public(context.version(name) or "") == version
         return Fix(
             f"Install the {name} that was built for torch {torch}.",
@@ -81,12 +87,10 @@ def build_for_card(context: Context, name: str, card: Card) -> Fix:
 
 
 def _from_conda(context: Context, row: ExtensionFacts) -> Fix:
-    """torch's build is pinned too, or conda's solver would upgrade it."""
-    record, version = context.facts.packages.get("pytorch"), _release_for_torch(context, row) if row.companion else None
-    keep = f"pytorch={record.version}={record.build}" if record else f"pytorch={public(context.version('torch') or '')}"
+    version = _release_for_torch(context, row) if row.companion else None
     removal = () if owned_by_conda(context, row.name) else uninstall(row.name)
-    actions = conda_install(f"{row.name}={version}" if version else row.name, keep)
-    return Fix(f"Take {row.name} from conda, as torch was.", removal + actions)
+    action = with_the_installed_build(context, Require, f"{row.name}={version}" if version else row.name)
+    return Fix(f"Take {row.name} from conda, as torch was.", (*removal, action))
 
 
 def _rebuild(context: Context, name: str) -> Reinstall:

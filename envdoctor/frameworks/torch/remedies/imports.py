@@ -11,7 +11,7 @@ from envdoctor.model.context import Context
 from envdoctor.model.facts import Run
 from envdoctor.model.findings import Fix
 from envdoctor.probes.packages.requirement import canonical
-from envdoctor.remedies.packages import install
+from envdoctor.remedies.packages import install, reinstall_version
 
 _ABSENT_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 
@@ -36,7 +36,7 @@ def import_fix(context: Context, run: Run) -> Fix | None:
             return Fix(f"The module that failed comes from PYTHONPATH. Mend it, or take {folder} off PYTHONPATH.")
     owner = re.search(r"-packages[/\\](\w+)", file)
     if owner and _is_installable(context, owner[1]) and (version := context.version(canonical(owner[1]))):
-        actions = install(f"{owner[1]}=={version}", reinstall=True, alone=True)
+        actions = reinstall_version(context, owner[1], version)
         return Fix(f"Reinstall {owner[1]}, where the error arose.", actions)
     return None
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from envdoctor.frameworks.torch.facts import TorchFacts
 from envdoctor.frameworks.torch.installed import binaries_of, torch_cuda
-from envdoctor.frameworks.torch.remedies.builds import own_index
+from envdoctor.frameworks.torch.remedies.builds import own_index, reinstall_torch
 from envdoctor.model.actions import UnsetVariables
 from envdoctor.model.binaries import LinkFault
 from envdoctor.model.context import Context
@@ -16,6 +16,7 @@ from envdoctor.model.findings import Fix
 from envdoctor.model.specifiers import exact_version, is_below_floor
 from envdoctor.model.versions import major, public
 from envdoctor.registry.lookup import all_causes
+from envdoctor.remedies.installers import is_the_systems
 from envdoctor.remedies.library_path import drop_from_library_path
 from envdoctor.remedies.packages import conda_install, install
 
@@ -57,8 +58,11 @@ def is_in_a_wheel(path: str) -> bool:
     return bool(re.search(r"-packages/(nvidia|torch|cusparselt)/", path))
 
 
-def for_torchs_libraries(fix: Fix) -> Fix:
+def for_torchs_libraries(context: Context, fix: Fix) -> Fix:
     """Marks a fix as void once torch is replaced. That is no sure cure, since the new torch may keep a wheel."""
+    if is_the_systems(context) and fix.actions:  # torch loads the wheels that lie beside it, so it must move too
+        torch = reinstall_torch(context).actions
+        fix = replace(fix, actions=(*torch, *fix.actions) if torch else ())
     return replace(fix, fitted_to="torch", refitted=Fix("That brings its own CUDA libraries, so check again after it."))
 
 
@@ -85,7 +89,7 @@ def library_fix(context: Context, faults: Sequence[LinkFault], cause: str) -> Fi
         variant = own_index(context)
         actions = install(f"torch=={torch.version}", index=variant[1] if variant else None)
         text = f"Install what torch {public(torch.version)} depends on. torch itself stays as it is."
-        return for_torchs_libraries(Fix(text, actions))
+        return for_torchs_libraries(context, Fix(text, actions))
     return Fix(all_causes()[cause].advice)
 
 
@@ -108,7 +112,7 @@ def restore_wheels(context: Context, wheels: Sequence[str]) -> Fix:
     verb = "Reinstall" if on_record else "Install"
     actions = install(*pins, reinstall=on_record, alone=on_record or not absent)
     text = f"{verb} the NVIDIA wheel{'s' if len(pins) > 1 else ''} that torch was built with."
-    return for_torchs_libraries(Fix(text, actions))
+    return for_torchs_libraries(context, Fix(text, actions))
 
 
 def system_library_fix(context: Context, fault: LinkFault) -> Fix:

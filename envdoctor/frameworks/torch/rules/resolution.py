@@ -172,4 +172,4 @@ def _listed_twins(context: Context) -> Iterator[Outcome]:
     )
     summary = "NVIDIA's wheels for two CUDA majors are installed, and they overwrite each other's files"
     evidence = [" and ".join(f"{wheel} {context.version(wheel)}" for wheel in pair) for pair in pairs]
-    yield found(context, "library.shadowed", summary, evidence, for_torchs_libraries(fix), severity="warn")
+    yield found(context, "library.shadowed", summary, evidence, for_torchs_libraries(context, fix), severity="warn")
