@@ -40,12 +40,12 @@ class Replacement:
                 raise CannotRepair(f"{path} has changed since the plan was made. Run `envdoctor fix` again.")
         try:
             backup.begin(summary, with_bytecode([*own, *application.replaced]), application.appended, self._edits)
+            backup.make_edits()  # First, since a command may install from the edited lock file
             for command in application.commands:
                 _run(command)
             remove_files(own, keep_folders={self._site, *folders_above(self._new)})
             for path, source in self._new.items():
                 place(source, path)
-            backup.make_edits()
             result = verify()
             backup.commit(keep=keep)
         except BaseException:

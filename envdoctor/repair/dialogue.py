@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from envdoctor.model.findings import Finding
 from envdoctor.model.report import Judgement
@@ -17,6 +18,7 @@ from envdoctor.repair.changes import Change
 
 # From the first colon to the last @, since passwords are often pasted with their @ and / unescaped. Or a token alone.
 _LOGIN = re.compile(r"(?<=://)(?:[^\s/:]*:(?!\d+/)\S*|[^\s/]+)(?=@)")
+_POINTER = re.compile(r" `envdoctor fix` [^.]*\.")  # What `check` adds to a fix, and is of no use here
 _NARROWEST_REASON = 30
 
 
@@ -44,7 +46,8 @@ class Dialogue:
     def failures(self, findings: Iterable[Finding], *, with_fixes: bool) -> None:
         for finding in findings:
             if finding.severity == "fail":
-                self._lines(["", *finding_lines(finding, self._screen, with_fix=with_fixes)])
+                fix = replace(finding.fix, text=_POINTER.sub("", finding.fix.text))
+                self._lines(["", *finding_lines(replace(finding, fix=fix), self._screen, with_fix=with_fixes)])
         self._lines([""])
 
     def plan(self, prefix: str, changes: Sequence[Change], size: int | None) -> None:

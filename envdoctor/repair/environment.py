@@ -9,6 +9,7 @@ from envdoctor.errors import UsageError
 from envdoctor.model.context import Context
 from envdoctor.probes.packages import Distribution, PackageGraph, Requirement
 from envdoctor.probes.packages.requirement import canonical
+from envdoctor.textfiles import shown_name
 
 _PLACES = (
     "import json, sys, sysconfig; "
@@ -29,6 +30,8 @@ class Places:
             raise UsageError(f"{python} did not start within {timeout:g} seconds") from None
         except (OSError, IndexError, ValueError):
             raise UsageError(f"{python} did not answer as Python 3.8 or later") from None
+        if shown_name(site) != site:  # A check sees none of its packages, and would pass it
+            raise UsageError(f"{shown_name(prefix)} cannot be repaired, since its path is not UTF-8")
         self.python = python
         self.prefix: str = prefix
         self.site: str = site
@@ -73,13 +76,17 @@ class Environment:
     def required_by_others(self) -> set[str]:
         return {canonical(need) for package in self.packages.values() for need in package.needs}
 
+    def users_of(self, name: str) -> set[str]:
+        """The packages that require it, without its own plug-ins, which it requires in turn."""
+        return {user for user, package in self.packages.items() if name in package.needs} - self.packages.below(name)
+
     def is_asked_for(self, name: str) -> bool:
         """Whether the user chose a package, rather than got it with another. Only pip keeps a true record."""
         package = self.packages.get(name)
         if package is None:
             return False
         is_on_record = package.installer == "pip" and os.path.exists(os.path.join(package.folder, "REQUESTED"))
-        return is_on_record or name not in self.required_by_others
+        return is_on_record or not self.users_of(name)
 
     def why_not_to_change(self) -> str | None:
         if self.interpreter.externally_managed:

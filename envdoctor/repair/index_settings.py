@@ -3,6 +3,7 @@
 import configparser
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -53,9 +54,17 @@ def _for_uv(name: str, value: str) -> str | None:
         return value.partition(".")[0] if value.partition(".")[0].isdecimal() else None
     if name in ("cert", "client-cert"):
         return _location(value)
-    if name == "find-links":  # pip passes over a folder that is not there, where uv would stop
-        return ",".join(place for place in map(_location, value.split()) if "://" in place or os.path.exists(place))
+    if name == "index-url":
+        if not _is_a_place(value):  # uv would find nothing there, which would read as there being no cure
+            raise UsageError("pip's index-url is no address or folder; it may not have quotes or a comment after it")
+        return _location(value)
+    if name in ("find-links", "extra-index-url"):  # pip passes over a folder that is not there, where uv would stop
+        return ("," if name == "find-links" else " ").join(map(_location, filter(_is_a_place, value.split())))
     return " ".join(map(_location, value.split()) if name == "constraint" else value.split())
+
+
+def _is_a_place(text: str) -> bool:
+    return bool(re.fullmatch(r"\w+://\S+", text)) or os.path.exists(_location(text))
 
 
 def _location(word: str) -> str:

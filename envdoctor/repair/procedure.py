@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
+
+from msgspec.structs import replace
 
 from envdoctor import api
 from envdoctor.errors import UsageError
@@ -29,6 +32,8 @@ from envdoctor.runner.interpreter import choose_interpreter
 from envdoctor.runner.pool import BYTECODE_VARIABLE, scratch_folder
 
 _UNCHANGED = "Nothing was changed."
+# To uv, an index that turns a request away is one without that package. It says so only in a hint.
+_TURNED_AWAY = re.compile(r"401 Unauthorized|403 Forbidden")
 
 
 def repair(given: str | None, options: dict[str, Any], dialogue: Dialogue, *, undo: bool) -> bool:
@@ -44,24 +49,27 @@ def repair(given: str | None, options: dict[str, Any], dialogue: Dialogue, *, un
                     return is_restored or (undo and dialogue.dry_run)
             if undo:
                 return _undo(backup, dialogue)
-            with scratch_folder() as scratch, _bytecode_kept_in(scratch):
+            with scratch_folder() as scratch, _bytecode_kept_in(scratch), _without_the_lock_of_uv(places.prefix):
                 return _Repair(places, backup, options, dialogue, scratch, undo_command).run()
     except CannotRepair as refusal:
-        dialogue.say(str(refusal), _state_of(backup, undo_command))
+        _tell_how_it_ended(str(refusal), backup, dialogue, undo_command)
     except OSError as error:
         path = error.filename2 or error.filename
-        dialogue.say(f"{error.strerror or error}{f': {path}' if path else ''}.", _state_of(backup, undo_command))
+        _tell_how_it_ended(f"{error.strerror or error}{f': {path}' if path else ''}.", backup, dialogue, undo_command)
     except (KeyboardInterrupt, SystemExit):
         with contextlib.suppress(UsageError):  # The terminal may be gone
-            dialogue.say("", f"Interrupted. {_state_of(backup, undo_command)}")
+            dialogue.say("")  # After the terminal's ^C
+            _tell_how_it_ended("Interrupted.", backup, dialogue, undo_command)
         raise
     return False
 
 
-def _state_of(backup: Backup, undo_command: str) -> str:
+def _tell_how_it_ended(reason: str, backup: Backup, dialogue: Dialogue, undo_command: str) -> None:
     if backup.is_half_done:
-        return f"The environment is half changed. To restore it, run: {undo_command}"
-    return "The plan was applied." if backup.is_committed else _UNCHANGED
+        dialogue.say(reason, "The environment is half changed. To restore it, run:")
+        dialogue.verbatim([f"  {undo_command}"])
+    else:
+        dialogue.say(reason, "The plan was applied." if backup.is_committed else _UNCHANGED)
 
 
 def _restore(backup: Backup, dialogue: Dialogue, *, asks: bool) -> bool:
@@ -112,6 +120,18 @@ def _bytecode_kept_in(scratch: str) -> Iterator[None]:
         del os.environ[BYTECODE_VARIABLE]
 
 
+@contextlib.contextmanager
+def _without_the_lock_of_uv(prefix: str) -> Iterator[None]:
+    """uv makes this file in an environment even for a dry run."""
+    was_there = os.path.lexists(lock := os.path.join(prefix, ".lock"))
+    try:
+        yield
+    finally:
+        if not was_there:
+            with contextlib.suppress(OSError):
+                os.unlink(lock)
+
+
 class _Repair:
     def __init__(
         self, places: Places, backup: Backup, options: dict[str, Any], dialogue: Dialogue, scratch: str, undo: str
@@ -143,6 +163,7 @@ class _Repair:
     def _search_and_apply(self, environment: Environment, before: Judgement) -> bool:
         dialogue, manager = self._dialogue, manager_of(environment)
         variables = variables_for_uv(environment.prefix, manager.folder, manager.index_options())
+        variables["TMPDIR"] = self._scratch  # uv leaves lock files there
         installer = Installer(
             environment.python, self._scratch, manager.folder, variables, environment.context.building
         )
@@ -195,11 +216,16 @@ class _Repair:
 
     def _tell_of(self, dead_end: NoCure, trials: Trials, before: Judgement) -> None:
         finding, dialogue = dead_end.finding, self._dialogue
-        is_hidden = all(finding.summary != first.summary for first in before.plan)
-        behind = ", which showed once the faults before it were cured" if is_hidden else ""
-        dialogue.say("", f"No cure was found for this{behind}:")
-        dialogue.failures([written(trials.environment.context, finding)], with_fixes=True)
-        dialogue.say(f"What was tried, in {trials.count} trials:")
+        if _TURNED_AWAY.search(dead_end.refusal):
+            raise CannotRepair(f"An index denied access, so the search is not complete. uv said: {dead_end.refusal}")
+        in_words = written(trials.environment.context, finding)
+        if all(finding.summary != first.summary for first in before.plan):
+            dialogue.say("No cure was found for this, which showed once the faults before it were cured:")
+        else:  # Its evidence has been shown
+            dialogue.say("No cure was found for this:")
+            in_words = replace(in_words, evidence=())
+        dialogue.failures([in_words], with_fixes=True)
+        dialogue.say("What was tried:")
         dialogue.say(*dead_end.tried or ["Nothing: no package that takes part may be changed"], indent=2)
         if dead_end.refusal:
             dialogue.say(f"The last that uv could not resolve: {dead_end.refusal}")
