@@ -1,7 +1,11 @@
 """Names both sides of an exception: the package that asked for something, and the one that should have had it."""
 
 import re
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from envdoctor.judging.recognition import recognise
 from envdoctor.model.context import Context
@@ -21,6 +25,9 @@ _NO_ATTRIBUTE = re.compile(
 _NO_ARGUMENT = re.compile(r"(?P<function>[\w.]+\(\)) got an unexpected keyword argument '(?P<name>\w+)'")
 _NO_FILE = re.compile(r"(lib[\w.+-]*\.so[\d.]*): cannot open shared object file")
 _NO_LIBRARY = re.compile(r"did not manage to locate a library called .([\w+-]+)")  # cffi
+_NEWER_ANNOTATION = re.compile(
+    r"'(type|ABCMeta)' object is not subscriptable|unsupported operand type\(s\) for \|: '(type|_)"
+)
 _WORD = re.compile(r"[A-Za-z][\w.-]*\w")
 
 
@@ -40,7 +47,12 @@ def blame(context: Context, failure: Failure) -> Blame:
     An error that was merely being handled may be harmless, as when one import is the fallback for another. So it
     counts only where the later error says nothing by itself.
     """
-    blames = [_of_one(context, failure, error) for error in failure.chain]
+    blames = []
+    callers: tuple[Frame, ...] = ()
+    for error in failure.chain:
+        # The traceback of an error that was caught begins only where it was caught.
+        callers = (*_above(error.frames[:1], callers), *error.frames)
+        blames.append(_of_one(context, failure, replace(error, frames=callers))._replace(error=error))
     chosen = blames[0]
     for earlier in blames[1:]:
         if earlier.error.is_direct_cause:
@@ -50,6 +62,11 @@ def blame(context: Context, failure: Failure) -> Blame:
         elif _clarity(earlier) > _clarity(chosen):
             chosen = earlier
     return chosen
+
+
+def _above(catcher: tuple[Frame, ...], frames: tuple[Frame, ...]) -> Iterator[Frame]:
+    places = [(frame.file, frame.function) for frame in catcher]
+    return takewhile(lambda frame: (frame.file, frame.function) not in places, frames)
 
 
 def _clarity(found: Blame) -> int:
@@ -85,6 +102,8 @@ def _of_one(context: Context, failure: Failure, error: Raised) -> Blame:
     if (absent := _NO_MODULE.match(error.message)) and not ("." in absent[1] and owner_of(failure, absent[1])):
         source = owner_of(failure, absent[1]) or _source_of(context, failure, absent[1])
         return between("package.incompatible" if source == PYTHON else "package.missing", source, absent[1])
+    if error.kind == "SyntaxError" or _NEWER_ANNOTATION.match(error.message):
+        return between("package.incompatible", PYTHON)
     module, lacking = _what_is_lacking(error)
     provider = owner_of(failure, module or error.concerns or "")
     if provider and (provider != _running_module(error) or not error.frames):

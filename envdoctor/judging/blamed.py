@@ -40,6 +40,9 @@ def blamed(
             verb = "imports" if blame.error.kind in ("ImportError", "ModuleNotFoundError") else "uses"
             reason = blame.lacking and f"{place} {verb} {blame.lacking}, which {provider} does not have"
             fix = _make_them_fit(context, blame, wanted if is_unmet else "")
+        case "package.missing" if blame.provider and blame.provider == blame.importer:
+            summary = f"The files of {importer} are gone"
+            fix = _reinstall(context, blame.importer)
         case "package.missing":
             summary += f" without {blame.lacking}"
             reason = f"{place} needs {blame.lacking}, which is not installed"
@@ -54,6 +57,7 @@ def blamed(
     lines = [
         reason,
         *dict.fromkeys([*_quoted(blame), blame.telling_line]),
+        *(f"It printed: {line}" for line in failure.output.splitlines()[-1:] if blame.error.kind == "SystemExit"),
         f"It was raised in {place.rstrip(',')}" if blame.place and not reason else None,
         f"It asks for {blame.provider}{wanted}" if is_unmet else None,
         *evidence,
@@ -92,8 +96,8 @@ def _make_them_fit(context: Context, blame: Blame, unmet: str) -> Fix:
 def _supply(context: Context, blame: Blame, wanted: str) -> Fix:
     if blame.provider is None:
         return Fix(
-            f"Install the package that provides {blame.lacking}. Take its name from the manual of "
-            f"{blame.importer or 'the code'}: the module's own name may be a stranger's package."
+            f"Install the package that provides {blame.lacking}. Look its name up in the requirements of "
+            f"{blame.importer or 'your project'}: the module's own name may be a stranger's package."
         )
     row = context.matrix.source_of(blame.lacking or "")
     versions = (row and row.versions) or wanted

@@ -1,7 +1,7 @@
 """What is imported, and how an import failed: on this machine, or in a log's traceback."""
 
 from envdoctor.model.sections import Record
-from envdoctor.model.shapes import Name, RequirementText
+from envdoctor.model.shapes import Name, PackageFile, RequirementText
 
 
 class CodeImport(Record, frozen=True):
@@ -14,7 +14,7 @@ class CodeImport(Record, frozen=True):
 
 
 class Frame(Record, frozen=True):
-    file: str  # For a package's file, relative to the folder that it is installed in
+    file: PackageFile  # For a package's file, relative to the folder that it is installed in
     package: Name | None = None  # None for the standard library and for the user's own code
     line: int = 0
     function: str = ""

@@ -26,6 +26,7 @@ Id = Annotated[str, Shape(_ID)]
 BusId = Annotated[str, Shape(_BUS_ID)]
 RequirementText = Annotated[str, Shape(_REQUIREMENT)]
 Product = Annotated[str, Shape(_PRODUCT)]
+PackageFile = Annotated[str, Shape(r"(?:\w{1,60}/){1,12}\w{1,80}\.pyx?")]  # Relative, so in no folder of the user's
 Prose = Annotated[str, Shape(None)]  # In a matrix row, whose other fields are conditions
 
 CONDITION = f"{_REQUIREMENT}|{_PRODUCT}"

@@ -42,6 +42,7 @@ class Redactor:
         self._hosts = Hosts(self.pseudonyms)
         self._paths = Paths(self.pseudonyms, identity.homes)
         self._secret = partial(self.pseudonyms.of, "secret")
+        self._known_secrets = identity.secrets
 
     def allow_packages(self, names: Iterable[str]) -> None:
         """Keep these canonical names where they are folders, or look like hosts."""
@@ -50,6 +51,9 @@ class Redactor:
 
     def text(self, text: str) -> str:
         self.pseudonyms.reserve(text)
+        for secret in self._known_secrets:
+            if secret in text:
+                text = text.replace(secret, self._secret(secret))
         # Labels and addresses come before tokens, which cannot tell what kind of thing they hide.
         text = self._addresses(self._urls(without_arguments(text)))
         text = hide_tokens(self._labelled_values(text), self._secret)

@@ -52,10 +52,13 @@ class Cures:
         for self._freedom in Freedom:
             if self._freedom < self._start.wishes.freedom:
                 continue
-            found = filter(None, (way() for way in self._ways()))
-            for first in found:
-                is_least = self._cost(first)[:2] <= (0, 1) or not self._finding.clash
-                yield from [first] if is_least else sorted([first, *islice(found, 1)], key=self._cost)
+            ways = self._ways()
+            for way in ways:
+                if first := way():
+                    # A rule's own fix is known to fit, and nothing is smaller than one package that nobody chose.
+                    is_least = wishes_of(self._finding) or self._cost(first)[:2] <= (0, 1)
+                    rivals = [] if is_least else filter(None, (rival() for rival in islice(ways, 1)))
+                    yield from sorted([first, *rivals], key=self._cost)
 
     def _cost(self, trial: Trial) -> tuple[int, int, int]:
         moved = [change for change in trial.changes if (change.name, change.new) not in self._start.key]
@@ -77,9 +80,9 @@ class Cures:
             ways = [
                 (provider, partial(self._lower if newer == provider else self._raise, provider, importer)),
                 (importer, partial(self._lower if newer == importer else self._raise, importer, provider)),
-                (importer, partial(self._as_of_its_release, importer)),
                 (newer, partial(self._raise, newer, older)),
                 (older, partial(self._lower, older, newer)),
+                (importer, partial(self._as_of_its_release, importer)),
             ]
         elif importer:
             ways = [(importer, partial(self._as_of_its_release, importer)), (importer, partial(self._raise, importer))]

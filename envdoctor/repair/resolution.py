@@ -1,6 +1,6 @@
 """From what a repair wishes for to the fewest changes that grant it, and break no requirement that holds now."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -73,7 +73,7 @@ class Resolver:
             _lines(alone), wishes.indexes, constraints=self._held(wishes), again=_again(alone), alone=True
         )
 
-    def _with_dependencies(self, wishes: Wishes) -> dict[str, str]:
+    def _with_dependencies(self, wishes: Wishes) -> Mapping[str, str | None]:
         """An installer minds only what it is asked for, so each package that the result would break is added."""
         wanted = [wish for wish in wishes.each if not wish.alone and wish.versions is not None]
         constraints = [*self._held(wishes), *_lines(wish for wish in wishes.each if wish.alone)]
@@ -90,10 +90,19 @@ class Resolver:
                 again=_again(wanted),
             )
             more = {user for user, _ in self.broken_requirements(versions)} - affected - removed
-            if not more:
-                return versions
-            affected |= more
+            orphans = {name for name in more if self._is_left_behind(name, versions.keys() | more)}
+            if more == orphans:
+                return {**versions, **dict.fromkeys(orphans)}
+            affected |= more - orphans
         return {}
+
+    def _is_left_behind(self, name: str, moving: Set[str]) -> bool:
+        """Whether a package came only with others, whose new releases do without it. It would hold them back."""
+        environment = self._environment
+        is_chosen = (
+            environment.is_asked_for(name) or environment.is_local(name) or any(pin.name == name for pin in self.pins)
+        )
+        return not is_chosen and environment.users_of(name) <= moving
 
     def _held(self, wishes: Wishes) -> list[str]:
         environment, wished = self._environment, {wish.name for wish in wishes.each}

@@ -29,7 +29,7 @@ def described(error: BaseException) -> list[Observation]:
         {
             "kind": type(each).__name__,
             "message": _message_of(each),
-            "frames": [_frame(entry) for entry in entries_of(each)][-_KEPT_FRAMES:],
+            "frames": _frames_of(each)[-_KEPT_FRAMES:],
             "is_direct_cause": number > 0 and chain[number - 1].__cause__ is each,
             "concerns": _module_concerned(each),
         }
@@ -47,9 +47,13 @@ def entries_of(error: BaseException) -> Iterator[TracebackType]:
         entry = entry.tb_next
 
 
-def _frame(entry: TracebackType) -> Observation:
-    code = entry.tb_frame.f_code
-    return {"file": code.co_filename, "line": entry.tb_lineno or 0, "function": code.co_name}
+def _frames_of(error: BaseException) -> list[Observation]:
+    places = [
+        (each.tb_frame.f_code.co_filename, each.tb_lineno, each.tb_frame.f_code.co_name) for each in entries_of(error)
+    ]
+    if isinstance(error, SyntaxError) and error.filename:  # The file never got to run
+        places.append((error.filename, error.lineno or 0, "<module>"))
+    return [{"file": file, "line": line or 0, "function": function} for file, line, function in places]
 
 
 def _message_of(error: BaseException) -> str:

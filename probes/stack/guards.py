@@ -22,8 +22,24 @@ _ONLY_ASKS = re.compile(r"[^;&|]*\s(--version|-V|list|show|freeze|info)(\s[^;&|]
 _OWN_ADDRESS = re.compile(r"|localhost|[\d.]+|[\da-fA-F]*:[\da-fA-F:.]*")  # Looking these up asks no server
 
 
+# By source file, what it was denied of the outside world. It may catch the error, and fail later for that reason.
+denied_to: dict[str, str] = {}
+
+
 class Denied(OSError):
     """An OSError, as offline or on a read-only disk, so that packages take their usual way round it."""
+
+    want = "to write outside a temporary folder"
+
+
+def _denial(number: int, want: str) -> Denied:
+    error = Denied(number, f"envdoctor denies an import that needs {want}")
+    error.want = want
+    frame: Any = sys._getframe()
+    while frame:
+        denied_to[frame.f_code.co_filename] = want
+        frame = frame.f_back
+    return error
 
 
 def confine(scratch: str, home_overrides: str) -> None:
@@ -91,17 +107,17 @@ def add_hook(scratch: str) -> None:
 def _reach(_socket: Any, address: Any) -> None:
     """Loopback is closed too, since a proxy may listen there. Windows makes its socket pairs through it."""
     if isinstance(address, tuple) and not sys._getframe(2).f_code.co_name.endswith("socketpair"):
-        raise Denied(errno.ENETUNREACH, "envdoctor lets no import reach the network")
+        raise _denial(errno.ENETUNREACH, "the network")
 
 
 def _look_up(host: Any, *_: Any) -> None:
     name = os.fsdecode(host or "")
     if not _OWN_ADDRESS.fullmatch(name) and name != sys.modules["_socket"].gethostname():
-        raise Denied(errno.ENETUNREACH, "envdoctor lets no import reach the network")
+        raise _denial(errno.ENETUNREACH, "the network")
 
 
 def _start(words: Any) -> None:
     parts = [words] if isinstance(words, (str, bytes, os.PathLike)) else words
     command = " ".join(map(os.fsdecode, parts))
     if _FETCHER.search(command) and not _ONLY_ASKS.fullmatch(command):
-        raise Denied(errno.EACCES, "envdoctor lets no import install or download anything")
+        raise _denial(errno.EACCES, "to install or download something")

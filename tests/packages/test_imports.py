@@ -73,6 +73,13 @@ BROKEN = {
     "old-abi": ("raise ImportError('numpy.core.multiarray failed to import')", "torch.numpy-abi", None),
     "own-fault": ("1 / 0", "package.import-failed", None),
     "segfault": ("import ctypes; ctypes.string_at(0)", "package.import-failed", None),
+    "banner": (
+        "print('No GPU found, please log in'); import os; os.kill(os.getpid(), 11)",
+        "package.import-failed",
+        None,
+    ),
+    "new-syntax": ("x = = 1", "package.incompatible", None),
+    "saved-by-a-shared-shim": ("from numpy import float", "package.incompatible", "numpy"),
     "native-exit": ("import os; os._exit(0)", "package.import-failed", None),
     "saved-by-a-shim": ("from hub import shimmed", "package.incompatible", "the-hub"),
 }
@@ -88,6 +95,11 @@ EXCUSED = {
     "lacks-driver": ("import ctypes; ctypes.CDLL('libnvcuvid.so.99')", "a GPU"),
     "lacks-gpu": ("raise RuntimeError('No CUDA GPUs are available')", "a GPU"),
     "lacks-display": ("import os; os.environ.pop('DISPLAY', 0); os.environ['DISPLAY']", "a display"),
+    "lacks-settings": ("import os; open(os.path.expanduser('~/.rc'))", "an account or a setting from the home folder"),
+    "lacks-network": (
+        "import socket\ntry: socket.gethostbyname('a.invalid')\nexcept OSError: pass\n1 / 0",
+        "the network",
+    ),
     "lacks-account": ("raise OSError('Could not find kaggle.json')", "an account"),
 }
 
@@ -102,6 +114,11 @@ def mixed(tmp_path_factory):
     for name, source in sources.items():
         install(env, name, source, needs=("the-hub<1" if name == "version-guard" else "the-hub",))
     install(env, "transformers", LAZY, files={"transformers/heavy.py": "from hub import gone"})
+    install(env, "shared-shim", "import numpy; numpy.float = float")
+    for name in ("a-user", "another-user"):
+        install(env, name, "import shared_shim", needs=("shared-shim",))
+    install(env, "half-removed", files={"half_removed/data/left.py": ""})
+    (env.site / "half_removed/__init__.py").unlink()
     install(env, "no-member", "raise RuntimeError", needs=("numpy; extra == 'arrays'",))
     return check(env)
 
@@ -130,6 +147,17 @@ def test_a_lazy_package_is_followed_to_the_first_cause(mixed):
     assert finding["evidence"][0] == "transformers/heavy.py, line 1, imports gone, which the-hub 2.0 does not have"
 
 
+def test_a_folder_that_an_uninstall_left_does_not_pass_for_the_package(mixed):
+    assert about(mixed, "half-removed")["summary"] == "The files of half-removed 1.0 are gone"
+
+
+def test_a_secret_variable_that_an_error_quotes_is_redacted(env):
+    install(env, "reader", "import os; int(os.environ['MY_PASS'])")
+    done = envdoctor("check", "--python", env.folder, "--json", env={"MY_PASS": "correcthorse77"})
+    assert "ValueError" in done.stdout
+    assert "correcthorse" not in done.stdout
+
+
 def test_only_a_known_name_is_installed(mixed):
     assert '"setuptools<81"' in about(mixed, "undeclared")["fix"]["commands"][-1]
     assert not any("not_on_any_list" in command for command in about(mixed, "stranger")["fix"]["commands"])
@@ -142,6 +170,7 @@ def test_a_saved_report_is_judged_alike(mixed, tmp_path):
     assert [(each["cause"], each.get("packages")) for each in again["findings"]] == [
         (each["cause"], each.get("packages")) for each in mixed["findings"]
     ]
+    assert about(again, "transformers")["evidence"][0].startswith("transformers/heavy.py")
 
 
 def test_many_packages_that_fail_for_one_reason_are_one_finding_and_each_can_be_ignored(env, tmp_path):

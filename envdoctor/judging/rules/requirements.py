@@ -103,7 +103,7 @@ def _package(context: Context, requirement: "Requirement") -> Outcome:
         actions = install(f"{name}=={public(version)}" if fits else str(requirement), reinstall=True, alone=True)
         return found(context, "package.missing", summary, evidence, Fix(f"Install {name} again.", actions))
     if context.has_files(name) and satisfies(version or "", str(requirement.specifier)):
-        return passed(str(requirement))
+        return passed(f"{requirement} is installed")
     fix = Fix(f"Install {requirement}.", install(str(requirement)))
     evidence = [f"{name} {version} is installed" if version else f"{name} is not installed"]
     return found(context, "package.missing", summary, evidence, fix)

@@ -5,8 +5,11 @@ import re
 from envdoctor.judging.blame import Blame
 from envdoctor.judging.presence import visible_devices
 from envdoctor.model.context import Context
+from envdoctor.model.facts import Run
 from envdoctor.packages.stack.import_facts import FailedImport
 
+_LAST_LINES = 3
+_SLIPS = ("AttributeError", "NameError", "TypeError", "SyntaxError")  # Their words are the code's names, not its wants
 _CAUSES_OF_NO_GPU = ("driver.", "gpu.", "hpu.device-unavailable")
 _LIBRARIES_OF_A_DRIVER = re.compile(r"lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|hlml|hl-thunk)\.so|nvcuda\.dll")
 _NO_GPU = re.compile(
@@ -19,7 +22,7 @@ _OTHER_WANTS = {
     "a display": re.compile(r"\bDISPLAY\b|(?i:\b(no|open|connect to|bad) display|X (server|connection)|xauthority)"),
     "an account": re.compile(
         r"(?i)credential|api[ _-]?(key|token)|(access|auth)[ _-]token|authenticat|\blog(ged)?[ -]?in\b|kaggle\.json"
-        r"|licen[sc]e (key|file|server)|(could not find|missing|no such file)[^\n]*/home/\."
+        r"|licen[sc]e (key|file|server)"
     ),
     "the network": re.compile(r"(?i)offline ?mode|network is unreachable|name resolution|urlopen error|max retries"),
 }
@@ -28,9 +31,10 @@ _OTHER_WANTS = {
 def excuse_for(context: Context, failed: FailedImport, blame: Blame | None) -> str | None:
     """What the import lacked, if that is no fault of the install's."""
     if failed.denied:
-        return f"what it is denied ({failed.denied})"
+        return failed.denied
     errors = failed.failure.chain if failed.failure else ()
-    text = "\n".join(f"{error.kind}: {error.message}" for error in errors) or failed.run.output
+    said = (f"{error.kind}: {error.message}" for error in errors if error.kind not in _SLIPS)
+    text = "\n".join(said) if errors else _last_words(failed.run)
     has_no_gpu = not visible_devices(context)
     if has_no_gpu and _LIBRARIES_OF_A_DRIVER.search(text):
         return "a GPU"
@@ -39,7 +43,14 @@ def excuse_for(context: Context, failed: FailedImport, blame: Blame | None) -> s
     if blame and (blame.lacking or not blame.cause.startswith("package.")) and blame.cause != "torch.cpu-build":
         return None
     if errors and errors[0].kind == "SystemExit":  # It printed its reason
-        text += failed.failure.output if failed.failure else ""
+        text += "\n".join((failed.failure.output if failed.failure else "").splitlines()[-_LAST_LINES:])
     if has_no_gpu and _NO_GPU.search(text):
         return "a GPU"
     return next((want for want, pattern in _OTHER_WANTS.items() if pattern.search(text)), None)
+
+
+def _last_words(run: Run) -> str:
+    """Native code that gives up says why, and exits or aborts. What came before another crash or a hang is a banner."""
+    gave_up = "exited with status" in run.note or "SIGABRT" in run.note
+    lines = run.output.partition("Fatal Python error:")[0].strip().splitlines()
+    return "\n".join(lines[-_LAST_LINES * 2 :]) if gave_up else ""

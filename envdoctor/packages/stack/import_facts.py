@@ -12,7 +12,7 @@ class FailedImport(Record, frozen=True):
     package: Name | None = None  # None for a module that no package provides
     code: CodeImport | None = None  # Where the import was the user's own
     failure: Failure | None = None  # None where the process crashed or hung
-    denied: str | None = None  # The doctor's own refusal that ended it
+    denied: str | None = None  # What the guards kept from it, if that ended it
 
     @property
     def is_of_a_use(self) -> bool:

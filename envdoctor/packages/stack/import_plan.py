@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+from envdoctor.judging.rules.requirements import required_package_names
 from envdoctor.model.context import Context
 from envdoctor.model.imports import CodeImport
 from envdoctor.packages.tables import PackageTables
@@ -20,6 +21,7 @@ class Task(NamedTuple):
     use: str | None = None
     variables: tuple[tuple[str, str], ...] = ()
     below: frozenset[str] = frozenset()  # The packages that it requires
+    has_a_file: bool = False  # Its module is no mere namespace
     code: CodeImport | None = None
 
 
@@ -38,6 +40,8 @@ def jobs_for(context: Context, graph: PackageGraph, packages: Collection[str]) -
     }
     tops = [task for name, task in tasks.items() if name not in required]
     users = Counter(name for top in tops for name in top.below & required)
+    # One that --require names must import by itself, and not only after the one package that uses it.
+    tops += [tasks[name] for name in sorted(set(required_package_names(context))) if users[name] == 1]
     lowest_first = sorted((tasks[name] for name in sorted(users)), key=lambda task: len(task.below))
     shared = [task for task in lowest_first if users[task.package or ""] > 1]
 
@@ -46,7 +50,7 @@ def jobs_for(context: Context, graph: PackageGraph, packages: Collection[str]) -
         return tuple(task._replace(use=None) for task in shared if task.package in needed)
 
     def only_below(top: Task) -> list[Task]:
-        return [task for task in reversed(lowest_first) if task.package in top.below and task not in shared]
+        return [task for task in reversed(lowest_first) if task.package in top.below and task not in (*shared, *tops)]
 
     # The first to start are those that wait for least. A use may start threads, so it never runs in a shared process.
     jobs = sorted((Job(shared_below(top), (top, *only_below(top))) for top in tops), key=lambda job: len(job.shared))
@@ -76,4 +80,5 @@ def _task_for(context: Context, graph: PackageGraph, name: str) -> Task | None:
         next((row.use for row in rows if row.use), None),
         tuple(variable for row in rows for variable in row.variables.items()),
         frozenset(graph.below(name)),
+        graph[name].has_record and graph[name].project_folder == graph[name].root,
     )

@@ -73,18 +73,20 @@ def _absent_by_the_files(context: Context) -> Iterator[FailedImport]:
 
 def _judged(context: Context, imports: StackImports, failed: Iterable[FailedImport]) -> Iterator[Outcome]:
     """One outcome for each reason, however many packages fail for it."""
-    by_reason: dict[tuple[str, str], list[Victim]] = {}
+    by_reason: dict[tuple[str | None, ...], list[Victim]] = {}
     for each in failed:
         outcome = _outcome_of(context, imports, each)
-        if outcome.finding is None:
+        finding = outcome.finding
+        if finding is None:
             yield outcome
-        elif each.package in outcome.finding.packages or not is_ignored(
-            context.request, outcome.finding.cause, filter(None, [each.package])
-        ):
-            victim = Victim(each, outcome, _matters(context, imports, each))
-            by_reason.setdefault((outcome.finding.cause, outcome.finding.summary), []).append(victim)
+        elif is_ignored(context.request, finding.cause, filter(None, [*finding.packages, each.package])):
+            yield skipped(f"{finding.cause} is ignored: {outcome.detail}", reason="ignored")
         else:
-            yield skipped(f"{outcome.finding.cause} is ignored: {outcome.detail}", reason="ignored")
+            # Several packages may each ask for the same absent thing.
+            is_shared = finding.clash and (finding.clash.provider or finding.cause == "package.missing")
+            reason = finding.clash[1:3] if finding.clash and is_shared else (finding.summary,)
+            victim = Victim(each, outcome, _matters(context, imports, each))
+            by_reason.setdefault((finding.cause, *reason), []).append(victim)
     for victims in by_reason.values():
         yield _of_all(context, victims)
 
@@ -94,21 +96,27 @@ def _matters(context: Context, imports: StackImports, failed: FailedImport) -> b
         return failed.code.certain
     if context.request.code is None or failed.package in required_package_names(context):
         return True
-    return failed.is_of_a_use and failed.package in imports.used_by_code
+    is_of_an_entry_point = ":" in failed.run.stage  # The code's own imports show whether it needs that one
+    return failed.package in imports.used_by_code and not is_of_an_entry_point
 
 
 def _of_all(context: Context, victims: Sequence[Victim]) -> Outcome:
+    victims = sorted(victims, key=lambda victim: not victim.matters)
     outcome = victims[0].outcome
     assert outcome.finding
     at_fault = outcome.finding.packages
-    others = list(
-        dict.fromkeys(each.failed.package for each in victims if each.failed.package not in (None, *at_fault))
+    involved = (
+        name
+        for each in victims
+        if each.outcome.finding
+        for name in (*each.outcome.finding.packages, each.failed.package)
     )
+    others = [name for name in dict.fromkeys(involved) if name and name not in at_fault]
     places = sorted((each.failed.code for each in victims if each.failed.code), key=lambda code: not code.certain)
     evidence = [*outcome.finding.evidence, *map(_as_written, places[:1])]
     if others:
-        evidence.append(f"Because of it, {_listed([name for name in others if name])} cannot be used")
-    packages = (*at_fault, *filter(None, others))
+        evidence.append(f"For the same reason, {_listed(others)} cannot be used")
+    packages = (*at_fault, *others)
     outcome = outcome._replace(finding=replace(outcome.finding, evidence=tuple(evidence), packages=packages))
     if outcome.status == "warn" or any(victim.matters for victim in victims):
         return outcome

@@ -40,7 +40,7 @@ class ImportRuns:
         self._taken: set[Task] = set()
         self._spoilers: set[str | None] = set()
         self._jobs_left = 0
-        self._top_modules: set[str] = set()
+        self._never_preloaded: set[str] = set()
         self._jobs_by_module: Counter[str] = Counter()
         self._to_preload: list[str] = []
 
@@ -48,7 +48,9 @@ class ImportRuns:
         self._task_count = len({task for job in jobs for task in (*job.shared, *job.own)})
         self._jobs_left = len(jobs)
         held = {task.package for job in jobs for task in job.shared}
-        self._top_modules = {job.own[0].imports[0].partition(".")[0] for job in jobs if job.own[0].package not in held}
+        self._never_preloaded = {
+            job.own[0].imports[0].partition(".")[0] for job in jobs if job.own[0].package not in held
+        }
         if self._checkpoint:
             self._in_lanes(self._run_job, jobs)
         else:  # A process for each would import the framework again and again
@@ -102,6 +104,7 @@ class ImportRuns:
             entry_points=task.entry_points,
             use=task.use,
             variables=dict(task.variables),
+            has_a_file=task.has_a_file,
         )
         self._recorder.show_step(f"{len(self._results)} of {self._task_count} imports done, the last {task.imports[0]}")
         return run
@@ -141,12 +144,13 @@ class ImportRuns:
                 return True
             if not self._keep_if_fit(shared, self._run(shared, task)):
                 self._spoilers.add(task.package)
+                self._never_preloaded.add(task.imports[0].partition(".")[0])
             return False
 
     def _note_modules(self, modules: Sequence[str]) -> None:
         for module in modules:
             self._jobs_by_module[module] += 1
-            if self._jobs_by_module[module] == 2 and module.partition(".")[0] not in self._top_modules:
+            if self._jobs_by_module[module] == 2 and module.partition(".")[0] not in self._never_preloaded:
                 self._to_preload.append(module)
 
     def _preload(self) -> None:
@@ -164,12 +168,12 @@ class ImportRuns:
         return self._shared
 
     def _keep_if_fit(self, shared: Worker, run: Run) -> bool:
-        """Leaves the shared process behind if an import failed in it, or made it unfit to fork.
+        """Leaves the shared process behind if an import failed, patched another package or made it unfit to fork.
 
         It is not stopped, since it still has to tell how its forks end.
         """
         self._seconds_since_checkpoint += run.seconds
-        is_fit = not (run.broke or run.data.get("started_threads")) and all(
+        is_fit = not (run.broke or run.data.get("side_effect")) and all(
             shared.run(framework.import_probe).data.get("can_fork") for framework in self._frameworks
         )
         self._shared = shared if is_fit else None
