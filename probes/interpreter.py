@@ -9,6 +9,8 @@ from typing import Sequence
 from envdoctor.probes import Observation, probe
 from envdoctor.probes.files import read, search
 
+HALF_DONE_REPAIR = os.path.join(".envdoctor", "pending")
+
 
 @probe("python", "The examined interpreter")
 def observe(modules: Sequence[str]) -> Observation:
@@ -30,6 +32,7 @@ def observe(modules: Sequence[str]) -> Observation:
         "modules": {name: origin for name, origin in zip(modules, map(origin_of, modules)) if origin},
         "made_by_uv": bool(search(r"^(uv) *=", read(sys.prefix, "pyvenv.cfg"))),
         "has_ensurepip": os.path.isfile(os.path.join(standard_library, "ensurepip", "__init__.py")),
+        "is_half_repaired": os.path.exists(os.path.join(sys.prefix, HALF_DONE_REPAIR, "journal")),
         "externally_managed": kind == "system" and os.path.exists(os.path.join(standard_library, "EXTERNALLY-MANAGED")),
     }
 

@@ -67,6 +67,12 @@ cause(
     "Reinstall the package.",
 )
 cause(
+    "package.half-repaired",
+    Layer.FRAMEWORK,
+    "A repair by `envdoctor fix` was cut off, or is still at work",
+    "Unless it is still at work, restore the environment, and then repair it again.",
+)
+cause(
     "system.library-missing",
     Layer.LIBRARIES,
     "A library of the operating system is absent",

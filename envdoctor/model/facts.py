@@ -73,6 +73,7 @@ class Interpreter(Record, frozen=True):
     modules: dict[str, str] = {}  # The file that `import name` would load
     made_by_uv: bool = False
     externally_managed: bool = False
+    is_half_repaired: bool = False  # `envdoctor fix` was killed, or is at work
     has_ensurepip: bool = True
 
 

@@ -85,7 +85,10 @@ def _lies_in(path: str, *folders: str) -> bool:
 
 def _run(command: Sequence[str]) -> None:
     """The command holds the lock too, so no other repair can begin while it runs on after a kill."""
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", close_fds=False)
+    quiet = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}  # Mamba runs the environment's Python
+    done = subprocess.run(
+        command, env=quiet, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", close_fds=False
+    )
     if done.returncode:
         said = " ".join((done.stderr or done.stdout).strip().splitlines()[-_LAST_LINES:])
         raise CannotRepair(f"{os.path.basename(command[0])} failed: {said}")

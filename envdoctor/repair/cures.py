@@ -15,6 +15,7 @@ from envdoctor.repair.releases import Releases, newest_without_fault, parsed
 from envdoctor.repair.resolution import Freedom, Wish
 from envdoctor.repair.trials import Trial, Trials
 
+_WEIGHT_OF_A_CHOICE = 4  # Moving a package that the user chose counts as this many more
 Way = Callable[[], Trial | None]
 
 
@@ -55,16 +56,17 @@ class Cures:
             ways = self._ways()
             for way in ways:
                 if first := way():
-                    # A rule's own fix is known to fit, and nothing is smaller than one package that nobody chose.
-                    is_least = wishes_of(self._finding) or self._cost(first)[:2] <= (0, 1)
+                    # A rule's own fix is known to fit, and the next way would move a package that the user chose.
+                    is_least = wishes_of(self._finding) or self._cost(first)[0] <= 1 + _WEIGHT_OF_A_CHOICE
                     rivals = [] if is_least else filter(None, (rival() for rival in islice(ways, 1)))
                     yield from sorted([first, *rivals], key=self._cost)
 
-    def _cost(self, trial: Trial) -> tuple[int, int, int]:
+    def _cost(self, trial: Trial) -> tuple[int, int]:
+        """How many packages it changes, and then how many bytes it fetches."""
         moved = [change for change in trial.changes if (change.name, change.new) not in self._start.key]
         pinned = {pin.name for pin in self._trials.resolver.pins}
         asked = sum(change.name in pinned or self._trials.environment.is_asked_for(change.name) for change in moved)
-        return asked, len(moved), self._trials.size_of(trial) or 0
+        return len(moved) + asked * _WEIGHT_OF_A_CHOICE, self._trials.size_of(trial) or 0
 
     def _ways(self) -> Iterator[Way]:
         if own := wishes_of(self._finding):
@@ -190,7 +192,11 @@ class Cures:
         if not date:
             return None
         self.tried[f"What {importer} requires, as it was when {importer} {version} came out"] = None
-        then = self._trials.installer.releases_for(f"{importer}=={version}", (), as_of=date, alone=False)
+        installer, packages = self._trials.installer, self._trials.environment.packages
+        then = installer.releases_for(f"{importer}=={version}", (), as_of=date, alone=False)
+        if not then:  # Some of them had no wheel for this Python yet
+            needed_now = sorted(packages.below(importer) & packages.keys())
+            then = [release for name in needed_now for release in installer.releases_for(name, (), as_of=date)]
         of_frameworks = {name for each in frameworks() for name in (each.id, *self._large_needs(each.id))}
         suspects = {
             release.name: old

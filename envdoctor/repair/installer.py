@@ -17,6 +17,8 @@ from envdoctor.repair.changes import CannotRepair
 
 _NO_SOLUTION = re.compile(r"No solution found|has no usable wheels|doesn't have a source distribution or wheel")
 _INSTALLED = re.compile(r"^ \+ ([\w.-]+)==(\S+)", re.MULTILINE)
+# To uv, an index that turns a request away is one without that package. It says so only in a hint.
+_TURNED_AWAY = re.compile(r"401 Unauthorized|403 Forbidden")
 _LAST_LINES = 6
 # With these, uv would install elsewhere, more than is asked, or in another way.
 _NOT_INHERITED = ("UV_SYSTEM_PYTHON", "UV_NO_CACHE", "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES", "UV_NO_BINARY")
@@ -45,6 +47,7 @@ class Installer:
         if own_cache or variables.get("UV_NO_CACHE") or not os.access(_nearest_folder(cache), os.W_OK):
             self.variables["UV_CACHE_DIR"] = self._fresh_cache
         self.cache_disk = _nearest_folder(self.variables.get("UV_CACHE_DIR", cache))
+        self.denial = ""  # What uv said of an index that turned a request away
         self._staged: dict[tuple[str, str], Distribution] = {}
         self._releases: dict[tuple[object, ...], list[Release]] = {}
 
@@ -77,7 +80,7 @@ class Installer:
             options = ["--no-deps"] if alone else []
             options += [f"--exclude-newer={as_of.isoformat()}"] if as_of else []
             try:
-                lock = self._pip("compile", indexes, "-q", "--format=pylock.toml", *options, "-", stdin=requirement)
+                lock = self._pip("compile", indexes, "--format=pylock.toml", *options, "-", stdin=requirement)
                 self._releases[key] = [_release(package) for package in tomli.loads(lock.stdout).get("packages", ())]
             except Unresolvable:
                 self._releases[key] = []
@@ -93,7 +96,7 @@ class Installer:
             options = [f"--prefix={prefix}", "--link-mode=symlink", "--no-deps"]
             options += [f"--cache-dir={self._fresh_cache}"] if afresh else []
             self._pip("install", indexes, *options, f"{name}==={version}")
-            (folder,) = glob.glob(f"{glob.escape(prefix)}/lib/*/site-packages/*.dist-info")
+            folder = min(glob.glob(f"{glob.escape(prefix)}/lib*/*/site-packages/*.dist-info"))  # Some use lib64
             self._staged[name, version] = Distribution(folder)
         return self._staged[name, version]
 
@@ -115,6 +118,7 @@ class Installer:
         if done.returncode == 0:
             return done
         if _NO_SOLUTION.search(done.stderr) and "network was disabled" not in done.stderr:
+            self.denial = _last_words(done.stderr) if _TURNED_AWAY.search(done.stderr) else self.denial
             raise Unresolvable(_last_words(done.stderr))
         raise CannotRepair(f"uv failed: {_last_words(done.stderr)}")
 

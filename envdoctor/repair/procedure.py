@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,8 +31,6 @@ from envdoctor.runner.interpreter import choose_interpreter
 from envdoctor.runner.pool import BYTECODE_VARIABLE, scratch_folder
 
 _UNCHANGED = "Nothing was changed."
-# To uv, an index that turns a request away is one without that package. It says so only in a hint.
-_TURNED_AWAY = re.compile(r"401 Unauthorized|403 Forbidden")
 
 
 def repair(given: str | None, options: dict[str, Any], dialogue: Dialogue, *, undo: bool) -> bool:
@@ -158,7 +155,8 @@ class _Repair:
         return self._search_and_apply(environment, before)
 
     def _check(self) -> Judgement:
-        return api.check(self._places.python, **self._options)
+        # The last check runs while the repair is still open.
+        return api.check(self._places.python, **self._options | {"skip": (*self._options["skip"], "package.repair")})
 
     def _search_and_apply(self, environment: Environment, before: Judgement) -> bool:
         dialogue, manager = self._dialogue, manager_of(environment)
@@ -216,8 +214,8 @@ class _Repair:
 
     def _tell_of(self, dead_end: NoCure, trials: Trials, before: Judgement) -> None:
         finding, dialogue = dead_end.finding, self._dialogue
-        if _TURNED_AWAY.search(dead_end.refusal):
-            raise CannotRepair(f"An index denied access, so the search is not complete. uv said: {dead_end.refusal}")
+        if denial := trials.installer.denial:
+            raise CannotRepair(f"An index denied access, so the search is not complete. uv said: {denial}")
         in_words = written(trials.environment.context, finding)
         if all(finding.summary != first.summary for first in before.plan):
             dialogue.say("No cure was found for this, which showed once the faults before it were cured:")

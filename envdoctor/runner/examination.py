@@ -1,6 +1,7 @@
 """The order of one examination. A framework's import takes most of the time, so everything else runs beside it."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -101,6 +102,8 @@ def _meet_interpreter(python: str, examined: Worker, recorder: FactRecorder, obs
     if recorder.facts.python is None:
         refuse_if_starved(recorder.facts.runs)
         raise UsageError(_not_python(python, recorder.facts))
+    if not os.path.isdir(recorder.facts.python.prefix):  # Facts are text, so no package would be found there
+        raise UsageError(f"the path of {python} is not UTF-8; reach the environment through a link whose path is")
     return recorder.facts.python
 
 

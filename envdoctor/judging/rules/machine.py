@@ -1,12 +1,16 @@
-"""The host: what it is, and whether it could be read."""
+"""The host and the environment: whether they can be read as a whole."""
 
 from collections.abc import Iterator
 
-from envdoctor.judging.outcomes import passed
+from envdoctor.judging.outcomes import found, passed
 from envdoctor.judging.runs import judge_breakage
+from envdoctor.model.actions import by_hand
 from envdoctor.model.context import Context
-from envdoctor.model.findings import Outcome
+from envdoctor.model.findings import Fix, Outcome
+from envdoctor.probes.interpreter import HALF_DONE_REPAIR
 from envdoctor.registry.entries import rule
+from envdoctor.registry.lookup import all_causes
+from envdoctor.remedies.shell import python_word
 
 
 @rule("host", "The system, its memory and its packages can be read", reads=("host",))
@@ -26,3 +30,12 @@ def host(context: Context) -> Iterator[Outcome]:
             machine.wsl and "WSL",
         )
         yield passed(", ".join(str(part) for part in parts if part))
+
+
+@rule("package.repair", "No repair was left half done", reads=("interpreter",))
+def repair(context: Context) -> Iterator[Outcome]:
+    """Packages may be missing without a trace, and then nothing else would fail."""
+    if context.facts.python and context.facts.python.is_half_repaired:
+        cause = all_causes()["package.half-repaired"]
+        fix = Fix(cause.advice, by_hand(f"envdoctor fix --undo --python {python_word(context)}"))
+        yield found(context, "package.half-repaired", cause.meaning, [f"Its journal is in {HALF_DONE_REPAIR}"], fix)
