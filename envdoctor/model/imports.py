@@ -11,6 +11,19 @@ class CodeImport(Record, frozen=True):
     name: Name | None = None  # As in `from module import name`
     place: str = ""  # "train.py, line 3"
     certain: bool = True  # False if the code may run without reaching it
+    attribute: str = ""  # "np.float", where `name` is used in that way and not imported
+    may_be_elsewhere: bool = False  # It comes after a change to sys.path that could not be followed
+
+    @property
+    def as_written(self) -> str:
+        return self.attribute or (f"from {self.module} import {self.name}" if self.name else f"import {self.module}")
+
+    @property
+    def doubt(self) -> str:
+        """Why the code may run although this import failed."""
+        return (
+            "The code changes sys.path, and may find it there" if self.certain else "The code may not reach that import"
+        )
 
 
 class Frame(Record, frozen=True):

@@ -7,6 +7,7 @@ import warnings
 
 import pytest
 
+import envdoctor
 from envdoctor.errors import UsageError
 from envdoctor.inputs.code import read_code
 
@@ -148,6 +149,11 @@ PROJECTS = [  # The first file is the one that is given
     ({"run.py": b"\xef\xbb\xbfimport a\r\nimport b\r\n"}, "a b"),
     ({"run.py": b"# coding: latin-1\nimport a\nx = '\xe9'"}, "a"),
     ({"run.py": ""}, ""),
+    # Perhaps for a newer Python
+    ({"run.py": "import a\ntype X = int\ndef f[T](x: T): ...\nfrom b import c"}, "a b:c"),
+    ({"run.py": 'import a\nf"{x["("]}"'}, "a"),
+    ({"run.py": "import a\nlazy import b"}, "a"),
+    ({"run.py": "type X = int"}, ""),
 ]
 
 
@@ -197,6 +203,45 @@ def test_the_place_is_where_an_import_is_first_certain(tmp_path):
         assert places == {"a": "p/m.py, line 2", "b": "run.py, line 3"}
 
 
+PATH_CHANGES = {  # What follows `import sys, os, pathlib, early`, and the imports that may be found elsewhere
+    "sys.path.insert(0, os.path.join(os.path.dirname(__file__), '..', '..', 'far', 'lib'))": "",
+    "ROOT = pathlib.Path(__file__).resolve().parents[2]\nsys.path.append(str(ROOT / 'far' / 'lib'))": "",
+    "sys.path.extend([os.path.dirname(os.path.abspath(__file__)) + '/../../far/lib', os.getcwd()])": "",
+    "sys.path.append(os.environ['LIB'])": "mylib late of_helper",
+    "sys.path.append('not/made/yet')": "mylib late of_helper",
+    "sys.path += more": "mylib late of_helper",
+    "lib = '.'\nlib = find()\nsys.path.append(lib)": "mylib late of_helper",
+    "a = b\nb = a\nsys.path.append(a)": "mylib late of_helper",
+    "import set_path": "mylib late of_helper",
+}
+
+
+@pytest.mark.parametrize("change", PATH_CHANGES)
+def test_a_change_to_the_path_is_followed_or_casts_doubt(tmp_path, change):
+    files = {
+        "job/bin/run.py": f"import sys, os, pathlib, early\n{change}\nimport mylib, late, helper",
+        "job/bin/helper.py": "import of_helper",
+        "job/bin/set_path.py": "import sys\nsys.path.append(x)",
+        "far/lib/mylib.py": "",
+    }
+    found = read_code([str(write(tmp_path, files))])
+    assert " ".join(each.module for each in found if each.may_be_elsewhere) == PATH_CHANGES[change]
+    assert ("mylib" in [each.module for each in found]) == bool(PATH_CHANGES[change])
+
+
+def test_only_an_absent_module_is_excused_by_a_change_to_the_path(bare, tmp_path):
+    bare.add_package("broken", "1.0", "raise ImportError('no')")
+    bare.add_package("works", "1.0")
+    code = "import sys, works as w\nw.gone.x\nsys.path.append(sys.argv[1])\nimport mylib, broken"
+    report = envdoctor.check(bare.folder, for_code=write(tmp_path, {"job/run.py": code}))
+    quoted = {line: found.severity for found in report.findings for line in found.evidence if line.startswith("run.py")}
+    assert quoted == {
+        "run.py, line 2: w.gone": "fail",
+        "run.py, line 4: import broken": "fail",
+        "run.py, line 4: import mylib": "warn",
+    }
+
+
 def test_the_code_is_not_run_and_raises_no_warning(tmp_path):
     script = write(tmp_path, {"run.py": f"import a\nopen({str(tmp_path / 'ran')!r}, 'w')\nx = '\\d'"})
     with warnings.catch_warnings(record=True) as raised:
@@ -207,6 +252,8 @@ def test_the_code_is_not_run_and_raises_no_warning(tmp_path):
 
 REFUSED = [
     ("run.py", "import a\ndef f(:", r"run.py: line 2: .*the doctor's own Python, 3\.\d+"),
+    ("run.py", "import a\nif x:\nimport b", "line 3: expected an indented block"),
+    ("run.py", "<html>\n<h1>Not Found</h1>\n</html>", "run.py: line 1"),
     ("run.py", "import a".encode("utf-16"), "UTF-16"),
     ("run.py", b"import a\n\nx = '\xe9'", "line 3 is not utf-8"),
     ("run.py", "# coding: nonsense", "unknown encoding"),

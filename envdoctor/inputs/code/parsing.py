@@ -4,8 +4,10 @@ import ast
 import codecs
 import contextlib
 import importlib.util
+import io
 import re
 import sys
+import tokenize
 import warnings
 from typing import NamedTuple
 
@@ -15,6 +17,9 @@ from envdoctor.textfiles import encoding_of, open_bytes
 _LARGEST_SCRIPT = 32 << 20  # Generated bindings reach a few MB, and a tree takes up to 100 times its text
 _LONG_STRING = re.compile(r"^[ \t]*#.*|(\"\"\"|''')(?s:.*?)\1", re.MULTILINE)
 _TOP_LEVEL_IMPORT = re.compile(r"^(?:from[ \t]+[\w.]+[ \t]+)?import\b[ \t]*(?:\([^()]*\)|(?:.*\\\n)*.*)", re.MULTILINE)
+_STATEMENT = re.compile(
+    r"^[ \t]*(?:import \w|from [\w.]+ import\b|(?:def|class|type) \w+ ?[(\[:=]|[\w.]+(?: = |\())", re.MULTILINE
+)
 
 
 class Piece(NamedTuple):
@@ -27,15 +32,16 @@ class Piece(NamedTuple):
 
 
 def read_script(path: str, *, given: bool) -> Piece:
-    """A script that the user named must parse. One that was only found gives what it can."""
+    """A file that does not parse gives what it can, unless the user named it and no Python could run it."""
     content = _content_of(path)
     is_marked = path.endswith((".py", ".pyw")) or re.match(rb"#!.*python", content)
     not_python = f"{path} is not a Python script or a notebook (.ipynb)"
     try:
         tree = parse(importlib.util.decode_source(content))
     except (SyntaxError, UnicodeError, LookupError) as error:
-        if not given:
-            return plain_imports(content.decode(encoding_of(content), errors="replace"), error)
+        text = content.decode(encoding_of(content), errors="replace")
+        if not given or (is_marked and _may_suit_another_python(text, error)):
+            return plain_imports(text, error)
         cause = _cause_of(error, content)
         raise UsageError(f"cannot parse {path}: {cause}" if is_marked else f"{not_python}: {cause}") from error
     # A requirements file, JSON and much YAML are valid Python too.
@@ -69,6 +75,20 @@ def plain_imports(text: str, error: Exception) -> Piece:
             body += ast.increment_lineno(parse(statement[0]), lines).body
     is_python_2 = "Missing parentheses in call" in str(error)
     return Piece(ast.Module(body, []), runs=not is_python_2)
+
+
+def _may_suit_another_python(text: str, error: Exception) -> bool:
+    """Releases differ in their grammar, but not in how brackets and indentation must pair up."""
+    if not (isinstance(error, SyntaxError) and error.lineno and _STATEMENT.search(text)) or "\0" in text:
+        return False
+    if "string" in error.msg and "triple" not in error.msg:  # What an f-string may hold has changed too
+        return True
+    try:
+        for _ in tokenize.generate_tokens(io.StringIO(text).readline):
+            pass
+    except (tokenize.TokenError, SyntaxError):
+        return False
+    return not isinstance(error, IndentationError)
 
 
 def _content_of(path: str) -> bytes:

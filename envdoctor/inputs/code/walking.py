@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from envdoctor.inputs.code import guards
+from envdoctor.inputs.code.added_paths import path_of
 from envdoctor.inputs.code.guards import ATTRIBUTE_ERRORS, IMPORT_ERRORS, Reach
 from envdoctor.inputs.code.installs import may_provide
 from envdoctor.inputs.code.parsing import Piece
@@ -21,6 +22,9 @@ class Use(NamedTuple):
     name: str | None
     place: str  # "line 3"
     reach: Reach
+    attribute: str = ""  # As it is written: "np.float"
+    precedes_path_changes: bool = False  # Those of its own file
+    may_be_elsewhere: bool = False
 
     def is_among(self, names: set[str]) -> bool:
         """Whether it is one of these dotted names, or lies inside one."""
@@ -32,8 +36,7 @@ class Use(NamedTuple):
 class FileUses:
     uses: list[Use] = field(default_factory=list)
     supplied: set[str] = field(default_factory=set)  # The dotted names that the code itself creates, as a shim does
-    changes_path: bool = False
-    added_paths: list[str] = field(default_factory=list)  # Those that are spelled out
+    added_paths: list[str | None] = field(default_factory=list)  # To sys.path. None is one that cannot be worked out
 
 
 class _State(NamedTuple):
@@ -59,8 +62,8 @@ class _Sighting(NamedTuple):
 _Steps = Iterable[tuple[Sequence[ast.AST | None], _State]]  # Nodes to visit, each group in its state
 
 
-def uses_in(pieces: Sequence[Piece], *, is_script: bool) -> FileUses:
-    walker = _Walker(is_script)
+def uses_in(pieces: Sequence[Piece], file: str, *, is_script: bool) -> FileUses:
+    walker = _Walker(file, is_script)
     for piece in pieces:
         walker.walk(piece)
     return walker.result()
@@ -69,7 +72,8 @@ def uses_in(pieces: Sequence[Piece], *, is_script: bool) -> FileUses:
 class _Walker:
     """Each `visit_` method returns the children to visit. A recursive walk would overflow on a long `elif` chain."""
 
-    def __init__(self, is_script: bool) -> None:
+    def __init__(self, file: str, is_script: bool) -> None:
+        self.file = file
         self.is_script = is_script
         self.module = Scope()
         self.found = FileUses()
@@ -77,6 +81,8 @@ class _Walker:
         self.aliases: dict[str, str] = {}
         self.tested: set[str] = set()  # The attributes whose presence the code asks about
         self.postpones_annotations = False
+        self.path_changes: list[tuple[ast.expr, _State]] = []  # What is added to sys.path, or else the change itself
+        self.assigned: dict[str, ast.expr] = {}
 
     def walk(self, piece: Piece) -> None:
         start = _State(piece, self.module, Reach.CERTAIN if piece.runs else Reach.MAYBE)
@@ -96,9 +102,11 @@ class _Walker:
             return reach if scope.runner() in run else min(reach, Reach.MAYBE)
 
         imported = {sighting.module for sighting in self.sightings}
-        self.sightings.sort(key=lambda seen: (seen.state.piece.cell or 0, seen.node.lineno, seen.node.col_offset))
+        self.sightings.sort(key=lambda seen: _position(seen.node, seen.state))
+        self.found.added_paths = [self.added_path(node, state.scope) for node, state in self.path_changes]
+        first_change = min((_position(node, state) for node, state in self.path_changes), default=())
         for node, state, module, name in self.sightings:
-            reach = within(state.scope, state.reach)
+            reach, written = within(state.scope, state.reach), ""
             if isinstance(node, ast.Attribute):
                 variable, *attributes = guards.dotted(node, {}).split(".")
                 imports = _imports_behind(variable, state.scope)
@@ -110,13 +118,19 @@ class _Walker:
                 if not attributes or _is_standard(module) or f"{module}.{attributes[0]}" in self.tested:
                     continue
                 name = attributes[0]
+                written = guards.dotted(node, {}).rsplit(".", len(attributes) - 1)[0]
                 reach = min(reach, max(within(bound.scope, bound.reach) for bound in imports))
             if not _is_standard(module) and any(may_provide(package, module) for package in state.piece.installed):
                 reach = min(reach, Reach.MAYBE)
             place = f"cell {state.piece.cell}" if state.piece.cell else f"line {node.lineno}"
             if reach:
-                self.found.uses.append(Use(module, name, place, reach))
+                is_early = state.scope.runner() is self.module and _position(node, state) < first_change
+                self.found.uses.append(Use(module, name, place, reach, written, is_early))
         return self.found
+
+    def added_path(self, node: ast.expr, scope: Scope) -> str | None:
+        values = {name: value for name, value in self.assigned.items() if len(scope.lookup(name)) == 1}
+        return path_of(node, self.file, self.aliases, values)
 
     # Imports
 
@@ -163,7 +177,8 @@ class _Walker:
     def visit_Attribute(self, node: ast.Attribute, state: _State) -> _Steps:
         if not isinstance(node.ctx, ast.Load):
             self.supply(node.value, node.attr)
-            self.found.changes_path |= guards.dotted(node, self.aliases) == "sys.path"
+            if guards.dotted(node, self.aliases) == "sys.path":
+                self.path_changes.append((node, state))
             return [([node.value], state)]
         root = node.value
         while isinstance(root, ast.Attribute):
@@ -184,13 +199,17 @@ class _Walker:
             case ast.Assign([ast.Name(name)], ast.Compare() | ast.BoolOp() | ast.Call(ast.Attribute(_, "startswith"))):
                 if not any(self.branches(node.value)):
                     self.aliases[name] = "sys.platform"
+        for target in node.targets:
+            if isinstance(target, ast.Name):
+                # Two functions may each have a variable of this name. A bare name has no value that could be followed.
+                self.assigned[target.id] = target if target.id in self.assigned else node.value
         return [([*node.targets, node.value], state)]
 
     def visit_Subscript(self, node: ast.Subscript, state: _State) -> _Steps:
         if isinstance(node.ctx, ast.Store):
             match guards.dotted(node.value, self.aliases), node.slice:
                 case "sys.path", _:
-                    self.found.changes_path = True
+                    self.path_changes.append((node, state))
                 case "sys.modules", ast.Constant(str(module)):
                     self.found.supplied.add(module)
         return [([node.value, node.slice], state)]
@@ -208,9 +227,8 @@ class _Walker:
             case [owner, ast.Constant(str(name)), *_] if function in ("hasattr", "getattr"):
                 self.tested.add(f"{guards.dotted(owner, self.aliases)}.{name}")
             case [*_, path] if function.removeprefix("os.") in _PATH_CHANGERS:
-                self.found.changes_path = True
-                texts = (part.value for part in ast.walk(path) if isinstance(part, ast.Constant))
-                self.found.added_paths += [text for text in texts if isinstance(text, str)]
+                added = path.elts if isinstance(path, ast.List | ast.Tuple) else [path]
+                self.path_changes += [(each, state) for each in added]
         if isinstance(node.func, ast.Name) and state.reach is Reach.CERTAIN and not state.survives_import_error:
             state.scope.runner().calls.append((state.scope, node.func.id))
         return [([node.func, *node.args, *(keyword.value for keyword in node.keywords)], state)]
@@ -346,6 +364,10 @@ class _Walker:
 _VISITORS: dict[str, Callable[[_Walker, Any, _State], _Steps]] = {
     name.removeprefix("visit_"): method for name, method in vars(_Walker).items() if name.startswith("visit_")
 }
+
+
+def _position(node: ast.stmt | ast.expr | ast.alias, state: _State) -> tuple[int, ...]:
+    return state.piece.cell or 0, node.lineno, node.col_offset
 
 
 def _guarded(state: _State, is_optional: bool, is_probing: bool) -> _State:

@@ -93,7 +93,7 @@ def _judged(context: Context, imports: StackImports, failed: Iterable[FailedImpo
 
 def _matters(context: Context, imports: StackImports, failed: FailedImport) -> bool:
     if failed.code:
-        return failed.code.certain
+        return failed.code.certain and not (failed.code.may_be_elsewhere and failed.package is None)
     if context.request.code is None or failed.package in required_package_names(context):
         return True
     is_of_an_entry_point = ":" in failed.run.stage  # The code's own imports show whether it needs that one
@@ -120,11 +120,11 @@ def _of_all(context: Context, victims: Sequence[Victim]) -> Outcome:
     outcome = outcome._replace(finding=replace(outcome.finding, evidence=tuple(evidence), packages=packages))
     if outcome.status == "warn" or any(victim.matters for victim in victims):
         return outcome
-    return as_warning(outcome, "The code may not reach that import" if places else "The code does not import it")
+    return as_warning(outcome, places[0].doubt if places else "The code does not import it")
 
 
 def _as_written(code: CodeImport) -> str:
-    return f"{code.place}: " + (f"from {code.module} import {code.name}" if code.name else f"import {code.module}")
+    return f"{code.place}: {code.as_written}"
 
 
 def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -> Outcome:
