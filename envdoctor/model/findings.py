@@ -101,4 +101,4 @@ class Outcome(NamedTuple):
 class Pasted(NamedTuple):
     findings: tuple[Finding, ...]  # The root cause first
     capabilities: tuple[str, ...]  # Of the GPUs that are named
-    report: str = ""  # The text of a pasted JSON report, whose errors are judged already
+    report: str = ""  # The text of a pasted report of the doctor's own, whose errors are judged already

@@ -120,6 +120,19 @@ def test_our_own_report_keeps_its_findings(render, prefix):
     ]
 
 
+def test_the_type_of_the_facts_does_not_depend_on_what_was_imported():
+    code = (
+        "import importlib, pkgutil, envdoctor; from envdoctor.registry.composition import facts_type\n"
+        "first = facts_type()\n"
+        "for found in pkgutil.walk_packages(envdoctor.__path__, 'envdoctor.'):\n"
+        "    if not found.name.startswith(('envdoctor.probes.', 'envdoctor.__main__')):\n"
+        "        importlib.import_module(found.name)\n"
+        "assert facts_type() is first, set(facts_type().section_types) - set(first.section_types)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_paste_yields_only_the_facts_that_it_shows():
     matrix = load_matrix()
     assert facts_of(take_notes(collect_env(), matrix), matrix) == Facts(

@@ -13,6 +13,13 @@ PEFT = (f"{SITE}/peft/model.py", "<module>", "from transformers import Gone")
 GONE = f"ImportError: cannot import name 'Gone' from 'transformers' ({SITE}/transformers/__init__.py)"
 NO_MODULE = "ModuleNotFoundError: No module named '{}'"
 STEPS = "step 1 loss 2.0\nstep 2 loss 1.9\n"
+NUMPYS_REFUSAL = (f"{SITE}/numpy/__init__.py", "__getattr__", "raise AttributeError(")
+REMOVED = "AttributeError: `np.sctypes` was removed in the NumPy 2.0 release. Access dtypes explicitly instead."
+PARQUET = (f"{SITE}/pandas/io/parquet.py", "get_engine", "raise ImportError(")
+NO_ENGINE = "ImportError: Unable to find a usable engine; tried using: 'pyarrow', 'fastparquet'.\n - {}"
+COLR = "AttributeError: Line2D.set() got an unexpected keyword argument 'colr'"
+ARTIST = (f"{SITE}/matplotlib/artist.py", "_update_props", "raise AttributeError(")
+HIDDEN = "ImportError: cannot import name 'Random' from 'random' (/home/alice/job/random.py)"
 MISFIT = ("package.incompatible", "fail", ("peft", "transformers"))
 
 
@@ -66,6 +73,34 @@ def test_both_sides_are_named(form):
             ("package.overlap", "fail", ("opencv-python",)),
         ),
         (traceback(GONE, SCRIPT), ("package.incompatible", "warn", ("transformers",))),
+        (traceback(REMOVED, SCRIPT, PEFT, NUMPYS_REFUSAL), ("package.incompatible", "fail", ("peft", "numpy"))),
+        (
+            traceback(REMOVED, SCRIPT, (PEFT[0], "load", "np.sctypes"), NUMPYS_REFUSAL),
+            ("package.incompatible", "fail", ("peft", "numpy")),
+        ),
+        (
+            traceback("AttributeError: old is no more", SCRIPT, PEFT, (f"{SITE}/lazy/__init__.py", "__getattr__", "")),
+            ("package.incompatible", "fail", ("peft", "lazy")),
+        ),
+        (REMOVED, ("package.incompatible", "fail", ("numpy",))),
+        *(
+            (traceback(NO_ENGINE.format(reason), SCRIPT, PARQUET), (cause, "fail", ("pandas", "pyarrow")))
+            for reason, cause in {
+                "Missing optional dependency 'pyarrow'. Use pip or conda to install pyarrow.": "package.missing",
+                "`Import pyarrow` failed. Use pip to install the pyarrow package.": "package.missing",
+                "Pandas requires version '10.0.1' or newer of 'pyarrow' (version '9.0.0')": "package.incompatible",
+            }.items()
+        ),
+        (
+            traceback(NO_MODULE.format("tabulate"), (PARQUET[0], "optional", "importlib.import_module(name)"))
+            + "\nDuring handling of the above exception, another exception occurred:\n\n"
+            + traceback("ImportError: Missing dependency 'tabulate'. Use pip to install tabulate.", SCRIPT, PARQUET),
+            ("package.missing", "fail", ("pandas",)),
+        ),
+        (
+            traceback(COLR, SCRIPT, (PARQUET[0], "plot", "ax.plot(x, colr=1)"), ARTIST),
+            ("package.incompatible", "fail", ("pandas", "matplotlib")),
+        ),
         (BROKEN + STEPS, ("package.incompatible", "warn", MISFIT[2])),
     ],
 )
@@ -85,6 +120,12 @@ def test_the_kinds_are_told_apart(text, answer):
             SCRIPT,
             (f"{SITE}/trl/sft.py", "__init__", "super().__init__(**kwargs)"),
         ),
+        traceback(COLR, ("<string>", "<module>", ""), (PARQUET[0], "plot", "ax.plot(*args, **kwds)"), ARTIST),
+        traceback(COLR, ("train.py", "<module>", "frame.plot("), (PARQUET[0], "plot", "ax.plot("), ARTIST),
+        traceback(HIDDEN, SCRIPT, PEFT, ("/usr/lib/python3.11/tempfile.py", "<module>", "from random import Random")),
+        traceback(HIDDEN.replace("cannot", "Unable to import required dependencies:\nnumpy: cannot"), SCRIPT, PEFT),
+        traceback("AttributeError: module 'random' has no attribute 'seed'", ("job/random.py", "<module>", ""), PEFT),
+        traceback("AttributeError: module 'random' has no attribute 'x' (consider renaming '/a/random.py')", PEFT),
         "WARNING: falling back to the slow path\n" + traceback(GONE, (PEFT[0], "load", PEFT[2])) + STEPS,
         BROKEN + STEPS + traceback("KeyError: 'label'", SCRIPT),
     ],

@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Literal
 
-from envdoctor.inputs.logs.failures import frames_of_packages
-from envdoctor.inputs.logs.tracebacks import PrintedError
+from envdoctor.inputs.logs.failures import finds_the_users_file, frames_of_packages, removed_name
+from envdoctor.inputs.logs.tracebacks import PrintedError, Traceback
 from envdoctor.judging.blame import Blame
 from envdoctor.model.matrix import Matrix
 from envdoctor.probes.packages.requirement import canonical
@@ -25,6 +25,8 @@ _KEYWORD = re.compile(r"got an unexpected keyword argument '(\w+)'")
 _WITHDRAWN = re.compile(r"was (?:removed|a deprecated alias)")
 _RANGE = r"(?:[<>=!]=?\d[\w.]*\w,?)+"
 _DEMAND = re.compile(rf"([A-Za-z][\w-]*) ?({_RANGE})|pip install (-U |--upgrade )?['\"`]?([A-Za-z][\w-]*)")
+_FLOOR = re.compile(r"requires version '(\d[\w.]*)' or newer of '([\w-]+)'")
+_REQUEST = re.compile(r"(?i)\b(?:missing|require[ds]|failed|not installed)\b.*?\binstall (?:the )?['\"`]?([a-z][\w-]*)")
 
 
 def is_known(package: str, matrix: Matrix) -> bool:
@@ -35,6 +37,8 @@ def is_known(package: str, matrix: Matrix) -> bool:
 
 def with_demand(found: Blame, matrix: Matrix) -> tuple[Blame, str]:
     """The blame where a package says in its own words what it needs, and the versions that it asks for."""
+    if found.provider and not found.lacking and (removed := removed_name(found.error.message)):
+        return found._replace(lacking=removed), ""
     if found.lacking or found.error.kind not in IMPORT_ERRORS:
         return found, ""
     for demand in _DEMAND.finditer(found.error.message):
@@ -43,7 +47,17 @@ def with_demand(found: Blame, matrix: Matrix) -> tuple[Blame, str]:
             if demand[2] or demand[3]:
                 return found._replace(cause="package.incompatible", provider=package), (demand[2] or "").rstrip(",")
             return found._replace(cause="package.missing", provider=package, lacking=package), ""
+    if (floor := _FLOOR.search(found.error.message)) and is_known(canonical(floor[2]), matrix):
+        return found._replace(cause="package.incompatible", provider=canonical(floor[2])), f">={floor[1]}"
+    for package in _requested(found.error.message):
+        if package != found.importer and is_known(package, matrix):
+            return found._replace(cause="package.missing", provider=package, lacking=package), ""
     return found, ""
+
+
+def _requested(message: str) -> list[str]:
+    """The words that follow "install", in a line that says that something is wanting."""
+    return [canonical(word) for word in _REQUEST.findall(message)]
 
 
 def is_importing(error: PrintedError) -> bool:
@@ -55,11 +69,17 @@ def is_importing(error: PrintedError) -> bool:
     return any(frame.function == "<module>" and frame in owned for frame in imported)
 
 
-def certainty_of(found: Blame, error: PrintedError, matrix: Matrix) -> Certainty | None:
+def certainty_of(found: Blame, error: PrintedError, traceback: Traceback, matrix: Matrix) -> Certainty | None:
     """How sure it is that the environment is at fault. None if the traceback gives no reason to think so."""
     if found.cause == "system.library-missing":
         return "certain"
+    # An error that names no cause only repeats the others.
+    if any(map(finds_the_users_file, traceback.chain if found.cause == "package.import-failed" else [error])):
+        return None
     if found.cause == "package.missing":
+        last = traceback.chain[-1]
+        if frames_of_packages(last) and canonical(found.lacking or "") in _requested(last.message):
+            return "certain"  # A package caught the error, and asks for the module
         return _of_a_missing_package(found, error, matrix)
     if found.importer is None:
         return _in_the_users_code(found, error, matrix)
@@ -70,7 +90,7 @@ def certainty_of(found: Blame, error: PrintedError, matrix: Matrix) -> Certainty
         return "certain"  # It lacks a part of itself
     source = frames_of_packages(error)[-1].source
     if keyword := _KEYWORD.search(error.message):
-        return _of_an_argument(found, error, keyword[1], source)
+        return _of_an_argument(found, error, keyword[1])
     is_lacking = found.provider and (found.lacking or error.kind in IMPORT_ERRORS)
     return "certain" if is_lacking and not _is_named_at_run_time(source) else None
 
@@ -101,12 +121,16 @@ def _in_the_users_code(found: Blame, error: PrintedError, matrix: Matrix) -> Cer
     return "certain" if "-packages" in error.message and not error.frames else "possible"
 
 
-def _of_an_argument(found: Blame, error: PrintedError, keyword: str, source: str) -> Certainty | None:
+def _of_an_argument(found: Blame, error: PrintedError, keyword: str) -> Certainty | None:
     """An argument is the package's own only if it did not pass it on from its caller."""
-    if re.search(rf"\b{keyword} ?=", source):
+    frames = list(zip(frames_of_packages(error), found.error.frames, strict=True))
+    call = next(printed for printed, frame in reversed(frames) if frame.package == found.importer)
+    if re.search(rf"\b{keyword} ?=", call.source):
         return "certain" if found.provider else "possible"
-    is_passed_on = "**" in source or any(keyword in frame.source for frame in error.frames)
-    return "certain" if found.provider and not is_passed_on else None
+    # One that is refused further down went through a `**`, and so may have come from any caller.
+    is_refused_at_once = call is frames[-1][0]
+    is_passed_on = "**" in call.source or any(keyword in frame.source for frame in error.frames)
+    return "certain" if found.provider and is_refused_at_once and not is_passed_on else None
 
 
 def _is_named_at_run_time(source: str) -> bool:

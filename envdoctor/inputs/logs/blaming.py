@@ -52,7 +52,7 @@ def with_blames(sightings: list[Sighting], tracebacks: Sequence[tuple[int, Trace
             sightings = [seen._replace(packages=importer) if seen in recognised else seen for seen in sightings]
             continue
         is_of_packages = found.cause.startswith(("package.", "system.library-"))
-        if is_of_packages and fate != "handled" and (certainty := certainty_of(found, error, matrix)):
+        if is_of_packages and fate != "handled" and (certainty := certainty_of(found, error, traceback, matrix)):
             failure = replace(failure, declared={found.importer or "": {found.provider or "": wanted}})
             is_in_a_build = any(_IN_A_BUILD in line for line in traceback.following)
             fault = _Fault(file, failure, found, error, certainty, fate == "fatal", is_in_a_build)

@@ -126,7 +126,7 @@ def _with_tracebacks(sightings: list[Sighting], excerpts: list[Excerpt], start: 
         for excerpt in excerpts
         if (traceback := traceback_in(excerpt))
         and traceback.may_concern_packages
-        and not _is_reported(traceback.chain[-1].message, pasted)
+        and not _is_reported(traceback.chain[-1].message, [frame.path for frame in traceback.chain[-1].frames], pasted)
     ]
     if not tracebacks:
         return sightings
@@ -135,9 +135,9 @@ def _with_tracebacks(sightings: list[Sighting], excerpts: list[Excerpt], start: 
     return with_blames(sightings, tracebacks, start)
 
 
-def _is_reported(message: str, pasted: Pasted) -> bool:
-    """Whether an error is only the evidence in a pasted report of the doctor's own."""
-    return message.partition("\n")[0] in pasted.report if pasted.report else False
+def _is_reported(message: str, files: list[str], pasted: Pasted) -> bool:
+    """Whether an error is only the evidence in a pasted report of the doctor's own, and not the job's as well."""
+    return bool(pasted.report) and all(text in pasted.report for text in (message.partition("\n")[0], *files))
 
 
 def _drafts(conclusions: list[Conclusion], shown: Sequence[Finding]) -> list[_Draft]:
@@ -156,18 +156,25 @@ def _drafts(conclusions: list[Conclusion], shown: Sequence[Finding]) -> list[_Dr
         )
         for diagnosis, (_, quoted) in zip(planned, diagnoses, strict=True)
     ]
-    for finding in shown:
-        same = next((index for index, draft in enumerate(drafts) if _is_the_same(draft.finding, finding)), None)
-        if same is None:
-            drafts.append(_Draft(finding, [], has_foreign_words=True))
-        else:
-            drafts[same] = _Draft(_joined(drafts[same].finding, finding), drafts[same].quoted, has_foreign_words=True)
+    # What a paste shows is told apart already, so each of its findings joins one of the log's at most.
+    unjoined = list(shown)
+    for index, draft in enumerate(drafts):
+        same = [finding for finding in unjoined if _may_be_the_same(draft, finding)]
+        if len(same) == 1:
+            unjoined.remove(same[0])
+            drafts[index] = _Draft(_joined(draft.finding, same[0]), draft.quoted, has_foreign_words=True)
+    drafts += [_Draft(finding, [], has_foreign_words=True) for finding in unjoined]
     return sorted(drafts, key=lambda draft: draft.finding.severity)
 
 
-def _is_the_same(one: Finding, other: Finding) -> bool:
-    are_apart = one.packages and other.packages and set(one.packages).isdisjoint(other.packages)
-    return one.cause == other.cause and not are_apart
+def _may_be_the_same(draft: _Draft, shown: Finding) -> bool:
+    """One package in common is not enough: many may fail with one provider, each for a reason of its own."""
+    packages = set(draft.finding.packages)
+    if draft.finding.cause != shown.cause:
+        return False
+    if draft.quoted[0].diagnosis:  # A rendered report has its packages only in its words
+        return bool(packages) and packages <= {*shown.packages, *shown.summary.split()}
+    return not (packages and shown.packages) or packages <= set(shown.packages) or packages >= set(shown.packages)
 
 
 def _cleaned(finding: Finding, clean: Clean) -> Finding:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from itertools import islice
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
@@ -22,9 +22,12 @@ from envdoctor.remedies.quoting import as_evidence
 _JSON_START = re.compile(r'\{([^{]{0,200}?)"schema_version"')
 _JSON_TRIES = 4  # Each may read the whole text
 _MARKDOWN = re.compile(r"### (Problem|Warning): (.+) \(([a-z0-9.-]+)\) *$")
+_MARKDOWN_ROW = re.compile(r" \| (?:fail|warn|skip) \| ")
 _TERMINAL = re.compile(r"(?:^|[\]>:|\dZ] )([✗x!]) (?=\S)")
 _LONGEST_LINE = 600
 _TITLE_LINES = 4
+_BODY_LINES = 60
+_QUOTED_LINES = 4
 _FIX = WrittenFix(
     "A pasted report's own fix cannot be verified. For one that is, check the machine again.", ("envdoctor check",)
 )
@@ -51,8 +54,11 @@ def rejudged_json(text: str) -> Pasted | None:
 
 def _with_quoted_fix(finding: Finding, saved: tuple[Finding, ...]) -> Finding:
     """Where the report gives other commands than the doctor does, they are evidence: its author may be anyone."""
-    theirs = (command for other in saved if other.cause == finding.cause for command in other.fix.commands)
-
+    of_the_cause = [other for other in saved if other.cause == finding.cause]
+    # Another release of the doctor may have worded it differently.
+    reworded = [other for other in of_the_cause if other.packages == finding.packages or not other.packages]
+    same = [other for other in of_the_cause if other.summary == finding.summary] or reworded
+    theirs = same[0].fix.commands if len(same) == 1 else ()
     quoted = [as_evidence(command) for command in theirs if command not in finding.fix.commands]
     return replace(finding, evidence=tuple(dict.fromkeys((*finding.evidence, *quoted))))
 
@@ -69,33 +75,52 @@ def _without_prefixes(text: str, before_first_key: str) -> str:
 def rendered_findings(text: str) -> Pasted | None:
     """The Markdown and terminal forms lack the facts, so their findings are taken at their word."""
     lines = [line.rstrip() for line in text.split("\n") if len(line) <= _LONGEST_LINE]
-    findings = []
+    findings: dict[tuple[str, Severity, str], Finding] = {}
+    own_lines = [line for line in lines if _MARKDOWN_ROW.search(line)]
     for number, line in enumerate(lines):
         if "### " in line and (heading := _MARKDOWN.search(line, line.index("### "))):
             summary = re.sub(r"\\(.)", r"\1", heading[2]).replace("@<!-- -->", "@")
-            findings.append(_finding(heading[3], "fail" if heading[1] == "Problem" else "warn", summary))
+            evidence = _fenced([later[heading.start() :] for later in lines[number + 1 : number + _BODY_LINES]])
+            finding = _finding(heading[3], "fail" if heading[1] == "Problem" else "warn", summary, evidence)
+            own_lines += [line, *evidence]
         elif mark := _TERMINAL.search(line):
-            findings.append(_terminal_finding(lines[number : number + _TITLE_LINES], mark))
-    known = tuple(dict.fromkeys(finding for finding in findings if finding))
-    return Pasted(known, ()) if known else None
+            title, *rest = (later[mark.start(1) :] for later in lines[number : number + _BODY_LINES])
+            block = [title, *takewhile(lambda later: later.startswith(" "), rest)]
+            finding = _terminal_finding(block)
+            if finding or mark[1] != "x":  # A row of the summary has no cause
+                own_lines += [*block, " ".join(map(str.strip, block))]  # The log's reader joins wrapped lines
+        else:
+            continue
+        if finding:
+            findings.setdefault((finding.cause, finding.severity, finding.summary), finding)
+    return Pasted(tuple(findings.values()), (), "\n".join(own_lines)) if findings else None
 
 
-def _terminal_finding(lines: list[str], mark: re.Match[str]) -> Finding | None:
+def _fenced(lines: list[str]) -> list[str]:
+    """The content of the code block that these lines begin with."""
+    filled = [line for line in lines if line]
+    if not (filled and filled[0].startswith("```")):
+        return []
+    return list(takewhile(lambda line: not line.startswith("```"), filled[1:]))
+
+
+def _terminal_finding(block: list[str]) -> Finding | None:
     """A title may be wrapped, and ends with its cause. A skipped check only mentions one."""
     words: list[str] = []
-    for line in lines:
-        more = line[mark.start(1) :].split()
-        if not more or (words and more[0] in ("✗", "x", "!", "✓", "+", "-")):
+    for count, line in enumerate(block[:_TITLE_LINES], 1):
+        more = line.split()
+        if words and more[0] in ("✗", "x", "!", "✓", "+", "-"):
             break
         words += more
         if words[-1] in all_causes() and words[-3:-1] != ["because", "of"]:
-            return _finding(words[-1], "warn" if mark[1] == "!" else "fail", " ".join(words[1:-1]))
+            evidence = "\n".join(takewhile(lambda later: not later.startswith("  Fix:"), block[count:]))
+            unwrapped = re.sub(r"\n {3,}", " ", evidence).splitlines()
+            return _finding(words[-1], "warn" if words[0] == "!" else "fail", " ".join(words[1:-1]), unwrapped)
     return None
 
 
-def _finding(cause: str, severity: Severity, summary: str) -> Finding | None:
-    return (
-        Finding(cause, severity, summary, ("From the pasted envdoctor report",), _FIX)
-        if cause in all_causes()
-        else None
-    )
+def _finding(cause: str, severity: Severity, summary: str, evidence: list[str]) -> Finding | None:
+    if cause not in all_causes():
+        return None
+    quoted = [f"> {line.strip()}" for line in evidence[:_QUOTED_LINES]]  # Marked, since its author may be anyone
+    return Finding(cause, severity, summary, ("From the pasted envdoctor report", *quoted), _FIX)
