@@ -1,28 +1,34 @@
 """The tool that manages an environment: what the user pinned with it, and how it comes to keep a repair."""
 
 import os
-from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from envdoctor.repair.changes import Application, Change, Pin
+from envdoctor.probes.files import read, search
 from envdoctor.repair.environment import Environment
+from envdoctor.repair.managers.base import Manager
+from envdoctor.repair.managers.conda import Conda
+from envdoctor.repair.managers.pip import Pip
+from envdoctor.repair.managers.pixi import pixi_project
+from envdoctor.repair.managers.poetry import poetry_project
+from envdoctor.repair.managers.uv import uv_project
 
-
-class Manager:
-    def __init__(self, environment: Environment) -> None:
-        self.environment = environment
-        self.folder = os.getcwd()  # The project's, where uv is run so that it reads the project's settings
-
-    def pins(self) -> list[Pin]:
-        return []
-
-    def index_options(self) -> dict[str, str]:
-        """The indexes that the project's own files name, under the names of pip's options."""
-        return {}
-
-    def prepare(self, changes: Sequence[Change], scratch: str, variables: Mapping[str, str]) -> Application:
-        """Changes nothing outside `scratch`. `variables` give uv the user's indexes. Raises CannotRepair."""
-        return Application()
+__all__ = ["Manager", "manager_of"]
 
 
 def manager_of(environment: Environment) -> Manager:
-    return Manager(environment)
+    if workspace := pixi_project(environment):
+        return workspace
+    manager = _project_of(environment) or Pip(environment)
+    return Conda(manager) if os.path.isdir(os.path.join(environment.prefix, "conda-meta")) else manager
+
+
+def _project_of(environment: Environment) -> Manager | None:
+    """A project counts only if its tool would use this very environment."""
+    # A project that moved from one tool to the other may still have both lock files.
+    is_made_by_uv = search(r"^(uv) *=", read(environment.prefix, "pyvenv.cfg"))
+    finders = (uv_project, poetry_project) if is_made_by_uv else (poetry_project, uv_project)
+    for folder in (Path(environment.prefix).parent.resolve(), Path.cwd(), *Path.cwd().parents):
+        for find in finders:
+            if project := find(environment, str(folder)):
+                return project
+    return None
