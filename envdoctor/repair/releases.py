@@ -60,7 +60,7 @@ def newest_without_fault(
         return None
     found = None if number is None else candidates[number]
     # The fault may have come with a patch release, in the series after that.
-    above = candidates[number - 1] if number else faulty
+    above = [faulty, *candidates[:number]][-1]
     patches = list(takewhile(lambda v: v.release[:2] == above.release[:2], releases.below(above, by_series=False)))
     patches = [version for version in patches if found is None or version > found]
     if patches and not has_fault(patches[-1]):

@@ -151,6 +151,9 @@ def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -
     if failed.is_of_a_use and cause.cause == "package.import-failed" and cause.error.kind != "ImportError":
         # This release may simply be called in another way.
         return undetermined(f"{subject} imports, but could not be tried: {cause.error.kind}")
+    if failed.code and failed.code.attribute and not cause.error.frames:  # The probe tried it as an import
+        message = f"module {failed.code.module!r} has no attribute {failed.code.name!r}"
+        cause = cause._replace(error=Raised("AttributeError", message))
     fails = "does not work" if failed.is_of_a_use else "cannot be imported" if cause.importer else "cannot run"
     outcome = blamed(context, failed.failure, cause, fails=fails)
     return _with_clash(outcome, failed, cause.importer, cause.provider, error)
