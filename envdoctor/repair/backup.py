@@ -32,6 +32,8 @@ from envdoctor.repair.file_changes import (
 )
 
 _FOLDER = ".envdoctor"
+# `uv sync` and `pixi install` rewrite these even when they keep every package, which must not prevent an undo.
+_BOOKKEEPING = ("-info/RECORD", "-info/REQUESTED", "-info/INSTALLER", "/conda-meta/pixi", "-environment-fingerprint")
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -110,6 +112,7 @@ class Backup:
         assert journal
         if keep:
             sources = (path for path in (*journal.kept, *journal.created) if "/__pycache__/" not in path)
+            sources = (path for path in sources if not path.endswith(_BOOKKEEPING))
             self._write(msgspec.structs.replace(journal, left={path: fingerprint(path) for path in sources}))
         with _undisturbed():
             self.pending.rename(self._passed)

@@ -19,6 +19,7 @@ from envdoctor.model.context import Context
 from envdoctor.repair.changes import CannotRepair, Change
 from envdoctor.repair.environment import Environment
 from envdoctor.repair.managers import manager_of
+from envdoctor.repair.managers.mirror import Mirror
 from tests.repair.conftest import Venv, said, snapshot
 from tests.repair.wheels import Index
 
@@ -32,7 +33,7 @@ def _report():
 
 
 def environment_of(folder):
-    site = str(folder / f"lib/python{PYTHON}/site-packages")
+    site = str(next(folder.glob("lib/python3.??/site-packages"), folder / "site-packages"))
     python = str(folder / "bin/python")
     facts = replace(_report().facts, python=replace(_report().facts.python, search_path=[site]), packages={})
     places = SimpleNamespace(python=python, prefix=str(folder), site=site, base_python=python)
@@ -200,6 +201,14 @@ def test_no_wheel_goes_over_what_conda_or_pixi_owns(here):
         pixi.prepare([HUB], str(here), {})
 
 
+def test_a_mirror_has_no_link_into_what_the_tools_write_to(here, tmp_path):
+    write(here, {"pixi.toml": "", "src/a.py": "", ".pixi/envs/default/a": "", ".venv/a": ""})
+    (scratch := tmp_path / "scratch").mkdir()
+    mirror = Mirror(str(scratch), {str(here / "pixi.toml"): b"new", str(here / ".pixi/config.toml"): b"new"})
+    assert sorted(snapshot(mirror.of(str(here)))) == [".pixi", ".pixi/config.toml", "pixi.toml", "src"]
+    assert (here / "pixi.toml").read_text() == ""
+
+
 def publish(index):
     """app 1.0 needs what hub had until 2.0, and each hub brings its own release of part."""
     for version, source, part in [("1.1", "old = 1", "part<2"), ("2.0", "new = 1", "part>=2")]:
@@ -325,6 +334,6 @@ def test_a_cure_survives_uv_sync_and_is_undone_exactly(synced):
     done = target.fix("--yes")
     assert done.returncode == 0, done.stdout + done.stderr
     assert '+constraint-dependencies = ["hub==1.1"]' in said(done)
-    assert target.run(find_uv_bin(), "sync", "--locked", "--check").returncode == 0
+    assert target.run(find_uv_bin(), "run", "--locked", "python", "-B", "-c", "import app").returncode == 0
     assert target.fix("--undo").returncode == 0
     assert snapshot(target.project) == before

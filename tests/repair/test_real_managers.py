@@ -1,5 +1,6 @@
 """A cure survives the real poetry and pixi, and conda applies its own. Each test skips if its tool is not on PATH."""
 
+import os
 import shutil
 
 import pytest
@@ -143,6 +144,9 @@ def test_a_cure_survives_pixi_install(online, tables, name, is_condas):
     ran(online, "pixi", "install", "--locked", "--environment", name)
     assert online.versions() == versions
     assert online.check(*options).returncode == 0
+    assert "They are undone" in said(online.fix("--undo"))
+    ran(online, "pixi", "install", "--locked", "--environment", name)
+    assert online.check(*options).returncode == 1
 
 
 def conda_environment(target, program, *specifications):
@@ -170,6 +174,26 @@ def test_a_pure_package_of_condas_is_changed_beside_one_of_pips(online):
     online.install("flask==2.2.2")
     write(online.project, {"requirements.txt": "flask==2.2.2"})
     assert "werkzeug 2.3.8" in cured(online, "--require", "flask")
+
+
+@needs("micromamba")
+@pytest.mark.parametrize(
+    ("new", "left"), [(None, []), ("2.3.8", ["2.3.8"]), ("2.2.9", ["2.2.3"])], ids=["removed", "again", "near"]
+)
+def test_conda_touches_only_the_files_that_it_announced(online, monkeypatch, new, left):
+    conda_environment(online, "micromamba", "werkzeug==2.3.8")
+    for name, value in online.variables.items():
+        monkeypatch.setenv(name, str(value))
+    before, change = online.snapshot(), Change("werkzeug", "2.3.8", new, "it fits")
+    application = manager_of(environment_of(online.folder)).prepare([change], str(online.temporary), {})
+    assert online.snapshot() == before
+    for command in application.commands:
+        ran(online, *command)
+    after = online.snapshot()
+    touched = {str(online.folder / path) for path in before | after if before.get(path) != after.get(path)}
+    files = {path for path in touched if "__pycache__" not in path and os.path.isfile(path)}
+    assert files <= {*application.replaced, *application.appended}
+    assert [path.name.split("-")[1] for path in online.folder.glob("conda-meta/werkzeug-*")] == left
 
 
 @needs("micromamba")

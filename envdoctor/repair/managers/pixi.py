@@ -219,7 +219,10 @@ class PixiProject(Project):
         command = self._command("install", self.manifest, *install, *skipped)
         wheels = [each for each in self.environment.packages.values() if each.installer == _INSTALLER]
         site = os.path.relpath(self.environment.site, self.environment.prefix)
-        of_wheels = inside(self._prefix, (os.path.join(site, file) for each in wheels for file in each.files))
+        # Pixi builds the workspace's own packages again after any edit, which must not stand in an undo's way.
+        files = [file for each in wheels if not self.environment.is_local(each.name) for file in each.files]
+        files += [os.path.join(os.path.basename(each.folder), "INSTALLER") for each in wheels]
+        of_wheels = inside(self._prefix, (os.path.join(site, file) for file in files))
         return application._replace(
             notes=(*notes_on_conda("pixi", gone, new), *application.notes),
             installs=left_to_conda(self.plan, self._names, new),
@@ -231,7 +234,7 @@ class PixiProject(Project):
     def _sparing(
         self, wheels: Sequence[Distribution], command: tuple[str, ...], mirror: Mirror
     ) -> tuple[tuple[str, ...], ...]:
-        """Pixi removes a wheel that it is told to skip, if its INSTALLER names pixi. So those are away while it runs."""
+        """Pixi removes a wheel that it is told to skip, if its INSTALLER names pixi. So that is away meanwhile."""
         if not wheels:
             return (command,)
         aside = mirror.of(os.path.join(self.folder, ".pixi", "installers"))
