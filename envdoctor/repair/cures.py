@@ -92,7 +92,8 @@ class Cures:
         else:  # The user's own code, which was most likely written for an older release
             ways = [(name, partial(move, name)) for move in (self._lower, self._raise) for name in [provider] if name]
         is_free = self._freedom == Freedom.FRAMEWORK
-        yield from (way for moved, way in ways if is_free or moved not in self._trials.resolver.frameworks)
+        held = self._trials.resolver.tied | set(() if is_free else self._trials.resolver.frameworks)
+        yield from (way for moved, way in ways if moved not in held)
 
     def _if_installed(self, name: str | None) -> str | None:
         return name if name and name != PYTHON and self._version(name) else None

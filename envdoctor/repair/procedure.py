@@ -156,7 +156,8 @@ class _Repair:
 
     def _check(self) -> Judgement:
         # The last check runs while the repair is still open.
-        return api.check(self._places.python, **self._options | {"skip": (*self._options["skip"], "package.repair")})
+        options: dict[str, Any] = {**self._options, "skip": (*self._options["skip"], "package.repair")}
+        return api.check(self._places.python, **options)
 
     def _search_and_apply(self, environment: Environment, before: Judgement) -> bool:
         dialogue, manager = self._dialogue, manager_of(environment)
@@ -165,7 +166,7 @@ class _Repair:
         installer = Installer(
             environment.python, self._scratch, manager.folder, variables, environment.context.building
         )
-        resolver = Resolver(environment, installer, manager.pins())
+        resolver = Resolver(environment, installer, manager.pins(), manager.tied_to_an_index())
         trials = Trials(environment, installer, resolver, self._scratch, self._options, dialogue.step)
         try:
             proven = Search(trials, before).run()

@@ -8,7 +8,7 @@ from envdoctor.model.specifiers import satisfies
 from envdoctor.registry.lookup import frameworks
 from envdoctor.repair.changes import Change, Pin
 from envdoctor.repair.environment import Environment
-from envdoctor.repair.installer import Installer
+from envdoctor.repair.installer import Installer, Unresolvable
 
 
 class Freedom(IntEnum):
@@ -44,18 +44,23 @@ class Wishes(NamedTuple):
 
 
 class Resolver:
-    def __init__(self, environment: Environment, installer: Installer, pins: Sequence[Pin]) -> None:
+    def __init__(self, environment: Environment, installer: Installer, pins: Sequence[Pin], tied: Set[str]) -> None:
+        """`tied` packages come from an index that the search cannot use. Elsewhere, a stranger may own their names."""
         self._environment = environment
         self._installer = installer
         self.pins = [pin for pin in pins if satisfies(environment.version(pin.name) or "", pin.versions)]
         self.pins += [pin for pin in pins if pin.name not in environment.packages]
         self.frameworks = [each.id for each in frameworks() if each.id in environment.packages]
+        # What the matrix lists by its name is public, wherever the project takes its builds from.
+        self.tied = {name for name in tied if not environment.context.matrix.group_of(name).in_step}
 
     def changes_for(self, wishes: Wishes) -> tuple[Change, ...]:
         """Raises Unresolvable."""
         by_name = {wish.name: wish for wish in wishes.each}
         versions: dict[str, str | None] = {**self._with_dependencies(wishes), **self._alone(wishes)}
         versions |= {wish.name: None for wish in wishes.each if wish.versions is None}
+        if foreign := sorted(name for name in self.tied if versions.get(name)):
+            raise Unresolvable(f"{foreign[0]} comes from an index of its own, which the search does not use.")
         changes = []
         for name, version in versions.items():
             wish, old = by_name.get(name), self._environment.version(name)
@@ -109,7 +114,7 @@ class Resolver:
         local = {name for name in environment.packages if environment.is_local(name)}
         if wishes.freedom >= Freedom.PINNED:  # Where no package requires it, a stranger may own its name on the index
             local -= environment.required_by_others | {wish.name for wish in wishes.each if wish.alone}
-        held = local | (set(self.frameworks) - wished if wishes.freedom < Freedom.FRAMEWORK else set())
+        held = local | self.tied | (set(self.frameworks) - wished if wishes.freedom < Freedom.FRAMEWORK else set())
         if wishes.each and wishes.each[-1].with_the_rest_held:
             held |= set(environment.packages) - wished
         pins = self.pins if wishes.freedom == Freedom.UNPINNED else []

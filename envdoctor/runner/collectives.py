@@ -63,7 +63,7 @@ class Collectives:
     def _look_into(self, devices: Sequence[str], runs: list[Run]) -> list[Run]:
         """Retries a failed collective, and returns the runs that count."""
         workers = self._workers_for(devices[0])
-        self._trials = [as_trial(devices, runs, {})]
+        of_an_earlier_group, self._trials = self._trials, [as_trial(devices, runs, {})]
         # Unchanged first: otherwise a passing hitch would be put down to whichever setting is tried next.
         if self._retry(devices, {}):
             return runs
@@ -73,7 +73,7 @@ class Collectives:
             return self._meet(sessions, retry_timeout(self._pool.timeout), {})
 
         if workers.can_fork and (fresh := workers.if_forking_is_to_blame(again, _failed)):
-            self._trials = []
+            self._trials = of_an_earlier_group
             return fresh
         for transport in workers.framework.access(devices[0]).transports:
             if self._retry(devices, transport.variables):

@@ -88,6 +88,21 @@ class TestBroken:
         assert tuple(failures(report)) == case.causes, findings(report)
         assert report["findings"][0]["cause"] == case.causes[0]
 
+    def test_the_repair_cures_and_is_undone(self, case, built, report):
+        """What it does not cure needs a variable changed, a compiler, or an index that a test may not reach."""
+        commands = "\n".join(line for finding in report["findings"] for line in finding["fix"]["commands"])
+        if PYTORCH_INDEX in commands:
+            pytest.skip("needs PyTorch's index")
+        by_hand = case.cure_compiles or re.search(r"^(export|unset) ", commands, re.MULTILINE)
+        torch_before = torch_install(built)
+        done = built.run(*command("fix", "--yes", *case.target))
+        print(done.stdout)
+        proof = built.run(*built.proof_command(case.proof))
+        assert (done.returncode, proof.returncode == 0) == ((1, False) if by_hand else (0, True)), proof.stdout
+        assert case.torch_at_fault or torch_install(built) == torch_before
+        assert built.run(*command("fix", "--undo")).returncode == done.returncode
+        assert built.run(*built.proof_command(case.proof)).returncode != 0
+
     def test_the_fix_cures(self, case, built, report):
         assert all(finding["fix"]["commands"] for finding in report["findings"] if finding["severity"] == "fail")
         fix = "\n".join(line for finding in report["findings"] for line in finding["fix"]["commands"])

@@ -141,6 +141,15 @@ def test_a_cure_that_breaks_another_package_is_no_cure(broken):
     assert (broken.fix("--yes").returncode, broken.snapshot()) == (1, before)
 
 
+def test_a_package_of_a_private_index_is_not_taken_from_another(broken):
+    broken.folder = broken.folder.rename(broken.project / ".venv")
+    write(broken.project / "uv.lock", "version = 1")
+    write(broken.project / "pyproject.toml", '[tool.uv.sources]\nhub = { index = "private" }')
+    broken.index.requests.clear()
+    assert broken.fix("--yes").returncode == 1
+    assert not [path for path in broken.index.requests if path.startswith("/files/hub-1")]
+
+
 def test_check_fails_an_environment_whose_repair_was_cut_off(target):
     write(target.folder / ".envdoctor/pending/journal", "")
     done = target.check("--quick")

@@ -15,6 +15,10 @@ class Manager:
     def pins(self) -> list[Pin]:
         return []
 
+    def tied_to_an_index(self) -> set[str]:
+        """The packages that the project takes from an index which serves no others."""
+        return set()
+
     def index_options(self) -> dict[str, str]:
         """The indexes that the project's own files name, under the names of pip's options."""
         return {}

@@ -55,6 +55,9 @@ class Conda(Manager):
                 )
         return asked
 
+    def tied_to_an_index(self) -> set[str]:
+        return self._of_the_rest.tied_to_an_index()
+
     def index_options(self) -> dict[str, str]:
         return self._of_the_rest.index_options()
 

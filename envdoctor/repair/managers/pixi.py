@@ -94,6 +94,10 @@ class PixiProject(Project):
                     pins.append(Pin(name, standard_range(str(versions)), place))
         return pins
 
+    def tied_to_an_index(self) -> set[str]:
+        entries = self._entries(load(self.manifest), "pypi-dependencies")
+        return {canonicalize_name(key) for holder, key in entries if "index" in table(holder, key)}
+
     def index_options(self) -> dict[str, str]:
         document = load(self.manifest)
         options: dict[str, str] = {}

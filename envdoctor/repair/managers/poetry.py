@@ -95,6 +95,13 @@ class PoetryProject(Project):
             pins.append(Pin(name, standard_range(str(constraint)), place))
         return pins
 
+    def tied_to_an_index(self) -> set[str]:
+        document = load(self.manifest)
+        sources = table(document, "tool", "poetry").get("source", ())
+        explicit = {each.get("name") for each in sources if each.get("priority") == "explicit" and "url" in each}
+        entries = self._entries(document)
+        return {name for name, _, holder, key in entries if table({"": holder[key]}, "").get("source") in explicit}
+
     def index_options(self) -> dict[str, str]:
         """A primary source takes PyPI's place, unless PyPI is named too."""
         sources = table(load(self.manifest), "tool", "poetry").get("source", ())

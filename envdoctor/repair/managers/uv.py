@@ -79,6 +79,14 @@ class UvProject(Project):
             for line in self._lines(document)
         ]
 
+    def tied_to_an_index(self) -> set[str]:
+        return {
+            canonicalize_name(name)
+            for document in self.documents().values()
+            for name, source in table(document, "tool", "uv", "sources").items()
+            if any("index" in entry for entry in (source if isinstance(source, list) else [source]))
+        }
+
     def write(self, documents: Documents, change: Change, only_for: str | None) -> None:
         root = documents[self.manifest]
         lines = [line for document in documents.values() for line in self._lines(document) if line.name == change.name]
