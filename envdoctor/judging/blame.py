@@ -28,6 +28,7 @@ _NO_LIBRARY = re.compile(r"did not manage to locate a library called .([\w+-]+)"
 _NEWER_ANNOTATION = re.compile(
     r"'(type|ABCMeta)' object is not subscriptable|unsupported operand type\(s\) for \|: '(type|_)"
 )
+_NAME_AND_VERSION = re.compile(r"([A-Za-z][\w-]*\w)(?: version)? ?[ <>=]=? ?\d+\.\d")
 _WORD = re.compile(r"[A-Za-z][\w.-]*\w")
 
 
@@ -183,7 +184,9 @@ def _named_in_the_message(context: Context, failure: Failure, raiser: Blame) -> 
     words = {canonical(word) for word in _WORD.findall(raiser.error.message)}
     words |= {word.removeprefix("py") for word in words}
     ranges = failure.declared.get(raiser.importer or "", {})
-    named = [name for name in ranges if name in words and name != raiser.importer and context.version(name)]
+    with_a_version = map(canonical, _NAME_AND_VERSION.findall(raiser.error.message))  # These need not be declared
+    candidates = [*(name for name in ranges if name in words), *with_a_version]
+    named = [name for name in candidates if name != raiser.importer and context.version(name)]
     return min(named, key=lambda name: name not in _unmet(context, failure, raiser), default=None)
 
 

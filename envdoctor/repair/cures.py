@@ -35,7 +35,8 @@ def wishes_of(finding: Diagnosis) -> list[Wish]:
             for name, versions, _, _ in choices:
                 again = isinstance(action, Reinstall) or name in wishes
                 wishes[name] = Wish(name, versions, reason, action.index, again, action.alone)
-    return list(wishes.values())
+    # To remove a broken package silences the check, and does not give the user what it was installed for.
+    return list(wishes.values()) if any(wish.versions is not None for wish in wishes.values()) else []
 
 
 def is_curable(finding: Diagnosis) -> bool:
@@ -51,15 +52,29 @@ class Cures:
 
     def __iter__(self) -> Iterator[Trial]:
         for self._freedom in Freedom:
-            if self._freedom < self._start.wishes.freedom:
-                continue
-            ways = self._ways()
-            for way in ways:
-                if first := way():
-                    # A rule's own fix is known to fit, and the next way would move a package that the user chose.
-                    is_least = wishes_of(self._finding) or self._cost(first)[0] <= 1 + _WEIGHT_OF_A_CHOICE
-                    rivals = [] if is_least else filter(None, (rival() for rival in islice(ways, 1)))
-                    yield from sorted([first, *rivals], key=self._cost)
+            if self._freedom >= self._start.wishes.freedom:
+                doubtful = []
+                for trial in self._with_this_freedom():
+                    if self._only_moves_the_fault(trial):
+                        doubtful.append(trial)
+                    else:
+                        yield trial
+                yield from doubtful
+
+    def _with_this_freedom(self) -> Iterator[Trial]:
+        ways = self._ways()
+        for way in ways:
+            if first := way():
+                # A rule's own fix is known to fit, and the next way would move a package that the user chose.
+                is_least = wishes_of(self._finding) or self._cost(first)[0] <= 1 + _WEIGHT_OF_A_CHOICE
+                rivals = [] if is_least else filter(None, (rival() for rival in islice(ways, 1)))
+                yield from sorted([first, *rivals], key=self._cost)
+
+    def _only_moves_the_fault(self, trial: Trial) -> bool:
+        """Whether the same two packages now clash over something else, so that a release may just fail earlier."""
+        clash = self._finding.clash
+        others = (fault.clash for fault in self._trials.faults(trial, clash)) if clash else ()
+        return any(clash and other and other[:2] in (clash[:2], clash[1::-1]) for other in others)
 
     def _cost(self, trial: Trial) -> tuple[int, int]:
         """How many packages it changes, and then how many bytes it fetches."""
@@ -198,11 +213,13 @@ class Cures:
         if not then:  # Some of them had no wheel for this Python yet
             needed_now = sorted(packages.below(importer) & packages.keys())
             then = [release for name in needed_now for release in installer.releases_for(name, (), as_of=date)]
-        of_frameworks = {name for each in frameworks() for name in (each.id, *self._large_needs(each.id))}
+        held = self._trials.resolver.tied | {
+            name for each in frameworks() for name in (each.id, *self._large_needs(each.id))
+        }
         suspects = {
             release.name: old
             for release in then
-            if release.name not in of_frameworks and (old := parsed(release.version))
+            if release.name not in held and (old := parsed(release.version))
             if (now := self._version(release.name)) is None or now > old
         }
 

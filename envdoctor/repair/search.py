@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envdoctor.model.findings import Diagnosis
+from envdoctor.model.findings import Clash, Diagnosis
 from envdoctor.model.report import Judgement
 from envdoctor.repair.cures import Cures, is_curable
+from envdoctor.repair.resolution import Freedom, Wish, Wishes
 from envdoctor.repair.trials import Trial, Trials
 
 
@@ -44,15 +45,31 @@ class Search:
         self._trials = trials
         self._before = before
         self._seen = {Trial().key}
+        self._cured_by: dict[Wish, Clash | None] = {}  # The fault that each wish was for
         self._dead_end: NoCure | None = None
 
     def run(self) -> Proven:
         """Raises NoCure."""
         faults = list(filter(is_curable, failures_of(self._before)))
         if proven := self._cure(Trial(), faults[0], faults[1:]):
-            return proven
+            return self._without_detours(proven)
         assert self._dead_end
         raise self._dead_end
+
+    def _without_detours(self, proven: Proven) -> Proven:
+        """A later cure may have made an earlier one needless."""
+        for wish in proven.trial.wishes.each[:-1]:
+            clash, wishes = self._cured_by.get(wish), proven.trial.wishes
+            if clash is None:
+                continue
+            rest = tuple(other for other in wishes.each if other != wish)
+            trials = (self._trials.resolved(Wishes(rest, freedom)) for freedom in Freedom if freedom <= wishes.freedom)
+            trial = next(filter(None, trials), None)
+            if trial and trial.key < proven.trial.key and not self._trials.faults(trial, clash):
+                report = self._trials.whole(trial)
+                if not (any(map(is_curable, failures_of(report))) or is_worse(report, proven.report)):
+                    proven = Proven(trial, report)
+        return proven
 
     def _cure(self, trial: Trial, fault: Diagnosis, waiting: Sequence[Diagnosis]) -> Proven | None:
         cures, has_any = Cures(self._trials, trial, fault), False
@@ -61,6 +78,7 @@ class Search:
             if cured.key not in self._seen:
                 self._seen.add(cured.key)
                 has_any = True
+                self._cured_by |= dict.fromkeys(set(cured.wishes.each) - set(trial.wishes.each), fault.clash)
                 if proven := self._go_on(cured, [fault, *waiting] if fault.clash else waiting):
                     return proven
         dead_end = NoCure(fault, list(cures.tried), self._trials.last_refusal)

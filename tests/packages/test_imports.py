@@ -64,6 +64,7 @@ BROKEN = {
     "new-argument": ("from hub import Client; Client().get(name=1, token=2)", "package.incompatible", "the-hub"),
     "refused-call": ("import hub; hub.refuse()", "package.incompatible", "the-hub"),
     "version-guard": ("raise ImportError('the-hub<1 is required, but found 2.0')", "package.incompatible", "the-hub"),
+    "undeclared-guard": ("raise ImportError('it requires NumPy 2.0 or newer')", "package.incompatible", "numpy"),
     "fallback": ("try: import ujson\nexcept ImportError: from hub import json", "package.incompatible", "the-hub"),
     "old-python": ("from collections import Mapping", "package.incompatible", None),
     "undeclared": ("import pkg_resources", "package.missing", "setuptools"),

@@ -3,6 +3,9 @@
 import pytest
 from packaging.version import Version
 
+from envdoctor.model.actions import Remove
+from envdoctor.model.findings import Diagnosis, Fix
+from envdoctor.repair.cures import is_curable
 from envdoctor.repair.releases import newest_without_fault
 from tests.conftest import write
 from tests.repair.conftest import said
@@ -116,6 +119,19 @@ def test_a_fault_that_names_no_other_side_is_traced_to_one_dependency(target):
     assert repaired(target)[0] == {"two": "1.1"}
 
 
+def test_a_change_that_a_later_one_makes_needless_is_dropped(target):
+    publish(target, "hub", {"1.0": OLD, "2.0": NEW})
+    app(target, "1.0", "from hub import old; from numpy import gone")
+    app(target, "2.0", "from hub import new", date="2020-01-01")
+    target.install("app==1.0", "hub==2.0", "numpy")
+    assert repaired(target)[0] == {"app": "2.0"}
+
+
+def test_removing_what_is_broken_is_no_cure():
+    finding = Diagnosis("extension.abi-mismatch", "fail", "", (), Fix("Remove it.", (Remove(("torchtext",)),)))
+    assert not is_curable(finding)
+
+
 def test_the_codes_own_import_is_a_side_too(target):
     publish(target, "hub", {"1.0": OLD, "1.1": OLD, "2.0": NEW})
     target.install("hub", "numpy")
@@ -145,9 +161,8 @@ def test_a_package_of_a_private_index_is_not_taken_from_another(broken):
     broken.folder = broken.folder.rename(broken.project / ".venv")
     write(broken.project / "uv.lock", "version = 1")
     write(broken.project / "pyproject.toml", '[tool.uv.sources]\nhub = { index = "private" }')
-    broken.index.requests.clear()
-    assert broken.fix("--yes").returncode == 1
-    assert not [path for path in broken.index.requests if path.startswith("/files/hub-1")]
+    done = broken.fix("--yes")
+    assert (done.returncode, "Trying" in done.stderr) == (1, False)
 
 
 def test_check_fails_an_environment_whose_repair_was_cut_off(target):

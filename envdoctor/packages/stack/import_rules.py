@@ -147,7 +147,8 @@ def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -
         return elsewhere
     error = cause.lacking or cause.error.message.partition("\n")[0].partition(" (/")[0]
     if known := _known_from_the_files(context, cause.importer, cause):
-        return _with_clash(known, failed, cause.importer, cause.provider, error)
+        is_for_another_torch = known.finding and known.finding.cause.endswith("-mismatch")
+        return _with_clash(known, failed, cause.importer, "torch" if is_for_another_torch else cause.provider, error)
     if failed.is_of_a_use and cause.cause == "package.import-failed" and cause.error.kind != "ImportError":
         # This release may simply be called in another way.
         return undetermined(f"{subject} imports, but could not be tried: {cause.error.kind}")
