@@ -88,8 +88,7 @@ def check(
     With `prefer_caller` and no `python`, the calling interpreter is examined if it has a framework.
     `deliver` is called with the report to be shown. In a distributed check that is on one rank, before any returns.
     """
-    if math.isnan(timeout) or not 0 < timeout <= _LONGEST_TIMEOUT:
-        raise UsageError(f"--timeout must be above 0 and at most {_LONGEST_TIMEOUT} seconds")
+    validate_timeout(timeout)
     probe_files = [os.fspath(file) for file in probes]
     if from_report is not None and (python is not None or quick or distributed):
         raise UsageError("--from examines nothing, so it does not go with --python, --quick or --distributed")
@@ -146,6 +145,11 @@ def check(
         if distributed:
             return _check_cluster(interpreter, tables, timeout, check_node, deliver)
         return _delivered(judge(check_node(), tables), deliver)
+
+
+def validate_timeout(timeout: float) -> None:
+    if math.isnan(timeout) or not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise UsageError(f"--timeout must be above 0 and at most {_LONGEST_TIMEOUT} seconds")
 
 
 def _check_cluster(

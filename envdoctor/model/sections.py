@@ -37,6 +37,10 @@ class FactSection(Section, frozen=True):
         """The versions of packages that these facts know better than the installer's records."""
         return {}
 
+    def imported_packages(self) -> tuple[str, ...]:
+        """Those whose import was tried."""
+        return ()
+
     def listings(self) -> dict[str, list[str]]:
         """Lines for a ticket, by their title."""
         return {}

@@ -16,13 +16,14 @@ from envdoctor.repair.resolution import Freedom, Wish
 from envdoctor.repair.trials import Trial, Trials
 
 _WEIGHT_OF_A_CHOICE = 4  # Moving a package that the user chose counts as this many more
+_NONE = "The index has none with a wheel for this Python."
 Way = Callable[[], Trial | None]
 
 
 def wishes_of(finding: Diagnosis) -> list[Wish]:
     """What a rule's own fix asks of packages. Nothing if a part of it would have to be built, or is not on an index."""
     wishes: dict[str, Wish] = {}
-    reason = f"for {finding.cause}"
+    reason = f"cures {finding.cause}"
     for action in finding.fix.actions:
         if isinstance(action, Remove):
             wishes |= {name: Wish(name, None, reason) for name in action.packages}
@@ -48,7 +49,7 @@ class Cures:
     def __init__(self, trials: Trials, start: Trial, finding: Diagnosis) -> None:
         self._trials, self._start, self._finding = trials, start, finding
         self._freedom = Freedom.UNPINNED
-        self.tried: dict[str, None] = {}  # In words, for when nothing helps
+        self.tried: dict[str, str] = {}  # Each way in words, with how it ended, for when nothing helps
 
     def __iter__(self) -> Iterator[Trial]:
         for self._freedom in Freedom:
@@ -81,11 +82,11 @@ class Cures:
         moved = [change for change in trial.changes if (change.name, change.new) not in self._start.key]
         pinned = {pin.name for pin in self._trials.resolver.pins}
         asked = sum(change.name in pinned or self._trials.environment.is_asked_for(change.name) for change in moved)
-        return len(moved) + asked * _WEIGHT_OF_A_CHOICE, self._trials.size_of(trial) or 0
+        return len(moved) + asked * _WEIGHT_OF_A_CHOICE, self._trials.size_of(trial)
 
     def _ways(self) -> Iterator[Way]:
         if own := wishes_of(self._finding):
-            self.tried[self._finding.fix.text] = None
+            self._note(self._finding.fix.text, None if self._with(own) else self._trials.last_refusal)
             if any(not wish.versions and wish.versions is not None for wish in own):  # Any release will do
                 yield partial(self._if_it_cures, [wish._replace(with_the_rest_held=True) for wish in own])
             yield partial(self._if_it_cures, own)
@@ -109,6 +110,9 @@ class Cures:
         is_free = self._freedom == Freedom.FRAMEWORK
         held = self._trials.resolver.tied | set(() if is_free else self._trials.resolver.frameworks)
         yield from (way for moved, way in ways if moved not in held)
+
+    def _note(self, way: str, obstacle: str | None = None) -> None:
+        self.tried[way] = f"{way} {obstacle}" if obstacle else way
 
     def _if_installed(self, name: str | None) -> str | None:
         return name if name and name != PYTHON and self._version(name) else None
@@ -168,7 +172,6 @@ class Cures:
     def _lower(self, name: str, other: str | None = None, likely: Version | None = None) -> Trial | None:
         installed = self._version(name)
         assert installed
-        self.tried[f"Older releases of {name}"] = None
         reason = f"the newest release {self._works_with(name)}"
 
         @cache
@@ -182,7 +185,9 @@ class Cures:
 
         releases, likely = self._releases(name), likely or self._of_its_time(name, other)
         previous = releases.newest(f"<{installed}")
-        if previous is None or at_most(previous) is None:
+        obstacle = _NONE if previous is None else None if at_most(previous) else self._trials.last_refusal
+        self._note(f"Older releases of {name}.", obstacle)
+        if obstacle is not None:
             return None
         found = None
         if likely and likely < installed:
@@ -194,7 +199,10 @@ class Cures:
     def _raise(self, name: str, other: str | None = None) -> Trial | None:
         installed, of_its_time = self._version(name), self._of_its_time(name, other)
         assert installed
-        self.tried[f"Newer releases of {name}"] = None
+        has_any = self._releases(name).newest(f">{installed}")
+        self._note(f"Newer releases of {name}.", None if has_any else _NONE)
+        if not has_any:
+            return None
         newer = Wish(name, f">{installed}", f"a newer release {self._works_with(name)}", self._index_of(name))
         wishes = [newer._replace(with_the_rest_held=True), newer]
         if of_its_time and of_its_time > installed:
@@ -207,7 +215,7 @@ class Cures:
         date = version and self._releases(importer).date_of(version)
         if not date:
             return None
-        self.tried[f"What {importer} requires, as it was when {importer} {version} came out"] = None
+        self._note(f"What {importer} requires, as it was when {importer} {version} came out.")
         installer, packages = self._trials.installer, self._trials.environment.packages
         then = installer.releases_for(f"{importer}=={version}", (), as_of=date, alone=False)
         if not then:  # Some of them had no wheel for this Python yet

@@ -54,6 +54,11 @@ class Environment:
         now = PackageGraph(self.interpreter.search_path)
         return {package.folder for package in now.values()} != {package.folder for package in self.packages.values()}
 
+    @property
+    def is_an_image(self) -> bool:
+        """Whether a backup or a cache would end up in a layer. A target GPU alone does not say so."""
+        return self.context.request.build or bool(self.context.host.builder)
+
     def version(self, name: str) -> str | None:
         return self.packages[name].version if name in self.packages else None
 

@@ -35,7 +35,8 @@ _UNCHANGED = "Nothing was changed."
 
 def repair(given: str | None, options: dict[str, Any], dialogue: Dialogue, *, undo: bool) -> bool:
     """Whether the environment passes afterwards or, for an undo, is back as it was. `options` are those of `check`."""
-    places = Places(choose_interpreter(given, built_in_frameworks()), options.get("timeout", api.DEFAULT_TIMEOUT))
+    api.validate_timeout(timeout := options.get("timeout", api.DEFAULT_TIMEOUT))
+    places = Places(choose_interpreter(given, built_in_frameworks()), timeout)
     backup = Backup(places.prefix)
     undo_command = "envdoctor fix --undo" + (f" --python {path_word(given)}" if given else "")
     try:
@@ -95,7 +96,11 @@ def _undo(backup: Backup, dialogue: Dialogue) -> bool:
     if journal is None:
         raise CannotRepair("There is no repair to undo. Only the last one is kept, and none in an image build.")
     if changed := backup.changed_since(journal, is_finished=True):
-        raise CannotRepair(f"{changed[0]} has changed since the repair, and an undo would lose that.")
+        moves = "; ".join(journal.summary)
+        raise CannotRepair(
+            f"{changed[0]} has changed since the repair, and an undo would lose that. "
+            f"To go back by hand, reverse: {moves}."
+        )
     dialogue.say("The last repair made these changes:")
     dialogue.say(*journal.summary, indent=2)
     if dialogue.dry_run:
@@ -163,9 +168,7 @@ class _Repair:
         dialogue, manager = self._dialogue, manager_of(environment)
         variables = variables_for_uv(environment.prefix, manager.folder, manager.index_options())
         variables["TMPDIR"] = self._scratch  # uv leaves lock files there
-        installer = Installer(
-            environment.python, self._scratch, manager.folder, variables, environment.context.building
-        )
+        installer = Installer(environment.python, self._scratch, manager.folder, variables, environment.is_an_image)
         resolver = Resolver(environment, installer, manager.pins(), manager.tied_to_an_index())
         trials = Trials(environment, installer, resolver, self._scratch, self._options, dialogue.step)
         try:
@@ -190,7 +193,7 @@ class _Repair:
             return dialogue.dry_run and proven.report.passed
         if environment.has_changed():
             raise CannotRepair("The packages have changed since the plan was made. Run `envdoctor fix` again.")
-        summary, keep = list(map(described, changes)), not environment.context.building
+        summary, keep = list(map(described, changes)), not environment.is_an_image
         after = replacement.apply(self._backup, summary, lambda: self._verify(proven), keep=keep)
         if application.advice:
             dialogue.verbatim(application.advice)
@@ -217,16 +220,17 @@ class _Repair:
         finding, dialogue = dead_end.finding, self._dialogue
         if denial := trials.installer.denial:
             raise CannotRepair(f"An index denied access, so the search is not complete. uv said: {denial}")
-        in_words = written(trials.environment.context, finding)
+        evidence = tuple(line.replace(trials.overlay, self._places.prefix) for line in finding.evidence)
+        in_words = written(trials.environment.context, replace(finding, evidence=evidence))
         if all(finding.summary != first.summary for first in before.plan):
-            dialogue.say("No cure was found for this, which showed once the faults before it were cured:")
+            dialogue.say("No cure was found for this, which the cure for the faults before it uncovers or causes:")
         else:  # Its evidence has been shown
             dialogue.say("No cure was found for this:")
             in_words = replace(in_words, evidence=())
         dialogue.failures([in_words], with_fixes=True)
         dialogue.say("What was tried:")
         dialogue.say(*dead_end.tried or ["Nothing: no package that takes part may be changed"], indent=2)
-        if dead_end.refusal:
-            dialogue.say(f"The last that uv could not resolve: {dead_end.refusal}")
         subject = f":{finding.packages[0]}" if finding.packages else ""
-        dialogue.say(f"{_UNCHANGED} To repair the rest, pass --ignore {finding.cause}{subject}.")
+        has_others = any(is_curable(other) and other.summary != finding.summary for other in failures_of(before))
+        hint = f" To accept it and repair the rest, pass --ignore {finding.cause}{subject}." if has_others else ""
+        dialogue.say(_UNCHANGED + hint)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
+from envdoctor.judging.rules.requirements import package_requirements
 from envdoctor.model.specifiers import satisfies
 from envdoctor.registry.lookup import frameworks
 from envdoctor.repair.changes import Change, Pin
@@ -119,7 +120,11 @@ class Resolver:
             held |= set(environment.packages) - wished
         pins = self.pins if wishes.freedom == Freedom.UNPINNED else []
         known = (name for name in sorted(held) if (environment.version(name) or "")[:1].isdigit())
-        return [*(f"{name}=={environment.version(name)}" for name in known), *(p.name + p.versions for p in pins)]
+        return [
+            *(f"{name}=={environment.version(name)}" for name in known),
+            *(pin.name + pin.versions for pin in pins),
+            *package_requirements(environment.context),  # The check would fail without these
+        ]
 
     def _unmet_needs_of_frameworks(self, wishes: Wishes) -> dict[str, str | None]:
         """With the version that is there. An image may drop or replace a framework's large libraries on purpose."""

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from envdoctor.model.findings import Clash, Diagnosis
 from envdoctor.model.report import Judgement
 from envdoctor.repair.cures import Cures, is_curable
@@ -16,10 +18,9 @@ class Proven(NamedTuple):
 
 
 class NoCure(Exception):
-    def __init__(self, finding: Diagnosis, tried: Sequence[str], refusal: str) -> None:
+    def __init__(self, finding: Diagnosis, tried: Sequence[str]) -> None:
         self.finding = finding
         self.tried = tried
-        self.refusal = refusal
 
 
 def failures_of(report: Judgement) -> list[Diagnosis]:
@@ -67,13 +68,12 @@ class Search:
             trial = next(filter(None, trials), None)
             if trial and trial.key < proven.trial.key and not self._trials.faults(trial, clash):
                 report = self._trials.whole(trial)
-                if not (any(map(is_curable, failures_of(report))) or is_worse(report, proven.report)):
+                if not (self._faults_left(trial, report) or is_worse(report, proven.report)):
                     proven = Proven(trial, report)
         return proven
 
     def _cure(self, trial: Trial, fault: Diagnosis, waiting: Sequence[Diagnosis]) -> Proven | None:
         cures, has_any = Cures(self._trials, trial, fault), False
-        self._trials.last_refusal = ""
         for cured in cures:
             if cured.key not in self._seen:
                 self._seen.add(cured.key)
@@ -81,7 +81,7 @@ class Search:
                 self._cured_by |= dict.fromkeys(set(cured.wishes.each) - set(trial.wishes.each), fault.clash)
                 if proven := self._go_on(cured, [fault, *waiting] if fault.clash else waiting):
                     return proven
-        dead_end = NoCure(fault, list(cures.tried), self._trials.last_refusal)
+        dead_end = NoCure(fault, list(cures.tried.values()))
         # A fault that was there from the start would be in the way of every other plan too.
         if not has_any and any(fault.summary == first.summary for first in self._before.plan):
             raise dead_end
@@ -96,9 +96,19 @@ class Search:
                     continue
                 return self._cure(trial, fault, waiting[number + 1 :])
         report = self._trials.whole(trial)
-        if faults := list(filter(is_curable, failures_of(report))):
+        if faults := self._faults_left(trial, report):
             return self._cure(trial, faults[0], faults[1:])
         return None if is_worse(report, self._before) else Proven(trial, report)
+
+    def _faults_left(self, trial: Trial, report: Judgement) -> list[Diagnosis]:
+        """Its failures or, with none, what the trial breaks that the check does not fail for."""
+        if failures := list(filter(is_curable, failures_of(report))):
+            return failures
+        warned_of = {name for finding in self._before.plan for name in finding.packages}
+        new_warnings = [each for each in report.plan if each.clash and each.clash.failed not in (None, *warned_of)]
+        suspects = [*new_warnings, *self._trials.faults_outside_the_stack(trial, report)]
+        broken = (each for each in suspects if each.clash and not self._trials.faults(Trial(), each.clash))
+        return [replace(each, severity="fail") for each in broken]
 
     def _changes_anything(self, trial: Trial, fault: Diagnosis) -> bool:
         """An earlier cure may have done what this one's fix asks."""

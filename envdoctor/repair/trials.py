@@ -45,6 +45,7 @@ class Trials:
         self.last_refusal = ""  # Why the last wishes that had no resolution had none
         self._options = options
         self._show = show
+        self._last_step = ""
         self._reports: dict[tuple[object, ...], Judgement] = {}
 
     @property
@@ -55,16 +56,15 @@ class Trials:
         try:
             return Trial(wishes, self.resolver.changes_for(wishes))
         except Unresolvable as refusal:
-            self.last_refusal = str(refusal)
+            self.last_refusal = f"uv says: {refusal}"
             return None
 
     def version(self, trial: Trial, name: str) -> str | None:
         return dict(trial.key).get(name, self.environment.version(name))
 
-    def size_of(self, trial: Trial) -> int | None:
-        """The bytes of its wheels, where the index tells."""
-        sizes = [self._size(trial, change) for change in trial.changes if change.new]
-        return None if None in sizes else sum(size or 0 for size in sizes)
+    def size_of(self, trial: Trial) -> int:
+        """The bytes of its wheels, as far as the index tells."""
+        return sum(self._size(trial, change) or 0 for change in trial.changes if change.new)
 
     def _size(self, trial: Trial, change: Change) -> int | None:
         releases = self.installer.releases_for(f"{change.name}==={change.new}", trial.wishes.indexes)
@@ -80,6 +80,17 @@ class Trials:
             report = self._check(trial, only="require.import", require=clash.failed, for_code=())
         return [finding for finding in report.plan if finding.severity == "fail"]
 
+    def faults_outside_the_stack(self, trial: Trial, whole: Judgement) -> list[Diagnosis]:
+        """Imports the packages that a trial changes, and those that require them, where the whole check has not."""
+        changed = {change.name for change in trial.changes}
+        touched = {name for name, each in self.environment.packages.items() if changed & {name, *each.needs}}
+        imported = {name for section in whole.facts.sections() for name in section.imported_packages()}
+        names = tuple(
+            name for name in sorted(touched - imported - set(self.resolver.frameworks)) if self.version(trial, name)
+        )
+        report = self._check(trial, only="require.import", require=names, for_code=()) if names else None
+        return [finding for finding in report.plan if finding.severity == "fail"] if report else []
+
     def whole(self, trial: Trial) -> Judgement:
         return self._check(trial)
 
@@ -90,11 +101,18 @@ class Trials:
                 raise CannotRepair(f"No cure was found in {MOST_TRIES} tries.")
             chosen = [f"{change.name} {change.new or 'removed'}" for change in trial.changes if change.reason]
             new = self.staged(trial)
-            self._show(f"{'Trying' if selection else 'Checking everything with'} {', '.join(chosen)}")
+            self._show_once(
+                f"{'Trying' if selection else 'Checking everything with'} {', '.join(chosen) or 'no change'}"
+            )
             shutil.rmtree(self.overlay, ignore_errors=True)
             python = make_overlay(self.overlay, self.environment, self.replaced(trial.changes), list(new.values()))
             self._reports[key] = api.check(python, **self._options | selection)
         return self._reports[key]
+
+    def _show_once(self, step: str) -> None:
+        if step != self._last_step:
+            self._show(step)
+        self._last_step = step
 
     def replaced(self, changes: Sequence[Change]) -> list[Distribution]:
         packages = list(filter(None, (self.environment.own(change.name) for change in changes)))
@@ -119,4 +137,4 @@ class Trials:
         if size * _UNPACKED_TIMES > shutil.disk_usage(self.installer.cache_disk).free:
             raise CannotRepair(f"The disk of uv's cache has no room for {change.name} {change.new}.")
         if size > 1e8:
-            self._show(f"Fetching {change.name} {change.new} ({size / 1e6:.0f} MB)")
+            self._show(f"Fetching {change.name} {change.new} ({size / 1e6:.0f} MB), unless uv has it")

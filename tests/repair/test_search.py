@@ -150,11 +150,20 @@ def test_with_one_fault_that_has_no_cure_nothing_changes(broken):
     assert repaired(broken, "--ignore", "package.incompatible:hopeless")[0] == {"hub": "1.1"}
 
 
-def test_a_cure_that_breaks_another_package_is_no_cure(broken):
-    app(broken, source="from hub import new", name="modern")
+@pytest.mark.parametrize("in_the_stack", [True, False])
+def test_a_cure_that_breaks_a_package_which_the_code_does_not_use_is_no_cure(broken, in_the_stack):
+    broken.index.add("modern", "1.0", "from hub import new", requires=["hub", "numpy"] if in_the_stack else ["hub"])
     broken.install("modern")
     before = broken.snapshot()
-    assert (broken.fix("--yes").returncode, broken.snapshot()) == (1, before)
+    done = broken.fix("--yes", "--for-code", write(broken.project / "train.py", "import app"))
+    assert (done.returncode, broken.snapshot()) == (1, before)
+    assert "modern 1.0 cannot be imported with hub 1.1" in said(done)
+
+
+def test_what_is_required_is_never_moved_and_a_target_gpu_keeps_the_backup(broken):
+    app(broken, "2.0", "from hub import new", date="2024-01-01")
+    assert repaired(broken, "--require", "hub==2.0", "--for-gpu", "H100")[0] == {"app": "2.0"}
+    assert broken.fix("--undo").returncode == 0
 
 
 def test_a_package_of_a_private_index_is_not_taken_from_another(broken):

@@ -31,8 +31,12 @@ def validate_requirements(requirements: tuple[str, ...], matrix: Matrix) -> None
         _as_package(what, matrix)
 
 
+def package_requirements(context: Context) -> list[str]:
+    return [what.strip() for what in context.request.require if _is_a_package(what)]
+
+
 def required_package_names(context: Context) -> list[str]:
-    return [name_in(what.strip()) for what in context.request.require if _is_a_package(what)]
+    return list(map(name_in, package_requirements(context)))
 
 
 def _is_a_package(what: str) -> bool:
@@ -67,7 +71,7 @@ def required(context: Context) -> Iterator[Outcome]:
 
 @rule("require.packages", "The packages that --require names are installed", reads=("packages",))
 def required_packages(context: Context) -> Iterator[Outcome]:
-    for what in filter(_is_a_package, context.request.require):
+    for what in package_requirements(context):
         yield _package(context, _as_package(what, context.matrix))
 
 
@@ -101,9 +105,11 @@ def _package(context: Context, requirement: "Requirement") -> Outcome:
         evidence = [f"The metadata of {name} {version} is there, but its files are not"]
         fits = satisfies(version, str(requirement.specifier))
         actions = install(f"{name}=={public(version)}" if fits else str(requirement), reinstall=True, alone=True)
-        return found(context, "package.missing", summary, evidence, Fix(f"Install {name} again.", actions))
+        return found(
+            context, "package.missing", summary, evidence, Fix(f"Install {name} again.", actions), packages=[name]
+        )
     if context.has_files(name) and satisfies(version or "", str(requirement.specifier)):
         return passed(f"{requirement} is installed")
     fix = Fix(f"Install {requirement}.", install(str(requirement)))
     evidence = [f"{name} {version} is installed" if version else f"{name} is not installed"]
-    return found(context, "package.missing", summary, evidence, fix)
+    return found(context, "package.missing", summary, evidence, fix, packages=[name])

@@ -29,3 +29,6 @@ class StackImports(Record, frozen=True):
 class ImportFacts(FactSection, frozen=True):
     stack_imports: StackImports | None = None
     absent_modules: tuple[Name, ...] = ()  # Of the top-level modules that --for-code's files import
+
+    def imported_packages(self) -> tuple[str, ...]:
+        return self.stack_imports.packages if self.stack_imports else ()
