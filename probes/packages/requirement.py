@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Collection, Iterable, Iterator, NamedTuple
 
+_ONLY_FOR_AN_EXTRA = re.compile(r""";\s*(?:(?:\(.*\)|(?:(?! or ).)*) and )?extra\s*==\s*['"]([\w.-]+)['"]\s*$""")
+
 
 class Requirement(NamedTuple):
     name: str  # Canonical
@@ -34,7 +36,11 @@ def is_of_an_extra(line: str) -> bool:
 def applicable(lines: Iterable[str], python_version: str, extras: Collection[str] = ()) -> dict[str, Requirement]:
     """The requirements that hold under that Python on this machine, by name. Lines for one package are merged."""
     needed: dict[str, Requirement] = {}
+    wanted = set(map(canonical, extras))
     for line in lines:
+        only_for = _ONLY_FOR_AN_EXTRA.search(line)
+        if only_for and canonical(only_for[1]) not in wanted:  # Parsing is slow, and most lines are of this kind
+            continue
         from packaging import requirements as parser  # Slow to import. Only the doctor's own interpreter gets here
 
         try:

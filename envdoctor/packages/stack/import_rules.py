@@ -17,7 +17,6 @@ from envdoctor.model.facts import Run
 from envdoctor.model.findings import Clash, Fix, Outcome
 from envdoctor.model.imports import CodeImport, Failure, Raised
 from envdoctor.packages.extensions.rules import misfit
-from envdoctor.packages.stack.excuses import excuse_for
 from envdoctor.packages.stack.import_facts import FailedImport, ImportFacts, StackImports
 from envdoctor.packages.stack.members import import_probes
 from envdoctor.packages.stack.overlap import overlap_of
@@ -128,6 +127,8 @@ def _as_written(code: CodeImport) -> str:
 
 
 def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -> Outcome:
+    from envdoctor.packages.stack.excuses import excuse_for  # Its patterns are slow to compile, and seldom needed
+
     subject = named(context, failed.package) if failed.package or not failed.code else failed.code.module
     cause = blame(context, failed.failure) if failed.failure else None
     if excuse := excuse_for(context, failed, cause):
