@@ -25,7 +25,8 @@ def _one_layer_model() -> Any:
     import transformers
 
     _torch()
-    config = transformers.GPT2Config(vocab_size=32, n_positions=8, n_embd=8, n_layer=1, n_head=1)
+    sizes = {"vocab_size": 32, "n_positions": 8, "n_embd": 8, "n_layer": 1, "n_head": 1}
+    config = transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **sizes)
     return transformers.GPT2LMHeadModel(config)
 
 
