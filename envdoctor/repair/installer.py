@@ -17,8 +17,8 @@ from envdoctor.repair.changes import CannotRepair
 
 _NO_SOLUTION = re.compile(r"No solution found|has no usable wheels|doesn't have a source distribution or wheel")
 _INSTALLED = re.compile(r"^ \+ ([\w.-]+)==(\S+)", re.MULTILINE)
-# To uv, an index that turns a request away is one without that package. It says so only in a hint.
-_TURNED_AWAY = re.compile(r"401 Unauthorized|403 Forbidden")
+# To uv, an index that turns a request away or cuts a wheel off is one without that release.
+_TURNED_AWAY = re.compile(r"401 Unauthorized|403 Forbidden|invalid\s+package\s+format")
 _LAST_LINES = 6
 # With these, uv would install elsewhere, more than is asked, or in another way.
 _NOT_INHERITED = ("UV_SYSTEM_PYTHON", "UV_NO_CACHE", "UV_COMPILE_BYTECODE", "UV_REQUIRE_HASHES", "UV_NO_BINARY")
@@ -47,7 +47,7 @@ class Installer:
         if own_cache or variables.get("UV_NO_CACHE") or not os.access(_nearest_folder(cache), os.W_OK):
             self.variables["UV_CACHE_DIR"] = self._fresh_cache
         self.cache_disk = _nearest_folder(self.variables.get("UV_CACHE_DIR", cache))
-        self.denial = ""  # What uv said of an index that turned a request away
+        self.denial = ""  # What uv said of an index that did not deliver
         self._staged: dict[tuple[str, str], Distribution] = {}
         self._releases: dict[tuple[object, ...], list[Release]] = {}
 

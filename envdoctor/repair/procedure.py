@@ -219,7 +219,7 @@ class _Repair:
     def _tell_of(self, dead_end: NoCure, trials: Trials, before: Judgement) -> None:
         finding, dialogue = dead_end.finding, self._dialogue
         if denial := trials.installer.denial:
-            raise CannotRepair(f"An index denied access, so the search is not complete. uv said: {denial}")
+            raise CannotRepair(f"An index did not deliver, so the search is not complete. uv said: {denial}")
         evidence = tuple(line.replace(trials.overlay, self._places.prefix) for line in finding.evidence)
         in_words = written(trials.environment.context, replace(finding, evidence=evidence))
         if all(finding.summary != first.summary for first in before.plan):

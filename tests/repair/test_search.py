@@ -1,5 +1,7 @@
 """Which plan `fix` finds, through the whole command, on tiny real wheels."""
 
+import shutil
+
 import pytest
 from packaging.version import Version
 
@@ -162,6 +164,7 @@ def test_a_cure_that_breaks_a_package_which_the_code_does_not_use_is_no_cure(bro
 
 def test_what_is_required_is_never_moved_and_a_target_gpu_keeps_the_backup(broken):
     app(broken, "2.0", "from hub import new", date="2024-01-01")
+    shutil.rmtree(broken.cache)  # It may hold the index's page from before that
     assert repaired(broken, "--require", "hub==2.0", "--for-gpu", "H100")[0] == {"app": "2.0"}
     assert broken.fix("--undo").returncode == 0
 

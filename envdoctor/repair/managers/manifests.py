@@ -50,15 +50,17 @@ def marked(requirement: str, marker: Marker | None, python: str | None, operator
 
 def load(path: str) -> Document:
     try:
-        return tomlkit.parse(Path(path).read_bytes().decode("utf-8-sig"))
+        # Without a last line end, older releases of tomlkit would add a key to that very line.
+        return tomlkit.parse(Path(path).read_bytes().decode("utf-8-sig").removesuffix("\n").removesuffix("\r") + "\n")
     except (TOMLKitError, UnicodeDecodeError) as error:
         raise CannotRepair(f"{path} is not valid TOML: {error}.") from None
 
 
 def dump(document: Document, path: str) -> bytes:
     """With the line ends of the file that it came from."""
-    text = tomlkit.dumps(document).replace("\r\n", "\n")
-    return text.replace("\n", "\r\n" if b"\r\n" in Path(path).read_bytes() else "\n").encode()
+    text, original = tomlkit.dumps(document).replace("\r\n", "\n"), Path(path).read_bytes()
+    text = text if original.endswith(b"\n") else text.removesuffix("\n")
+    return text.replace("\n", "\r\n" if b"\r\n" in original else "\n").encode()
 
 
 def table(document: Document, *keys: str) -> Document:
