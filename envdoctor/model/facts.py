@@ -180,6 +180,7 @@ class Facts(Record, frozen=True):
     unread: dict[str, Any] = {}  # The sections of plug-ins that are not installed, as they were saved
     unobserved: tuple[Observation, ...] = ()  # What the facts lack of these is unknown, and not absent
     platform: Platform | None = None
+    needed_by_code: tuple[Name, ...] = ()  # The packages that --for-code's files import, at any depth
     project_manager: Literal["uv", "poetry", "pixi"] | None = None  # It keeps the environment as its lock file says
 
     def sections(self) -> list[FactSection]:

@@ -99,3 +99,13 @@ def test_only_native_modules_that_an_import_needs_fail(bare, tmp_path, needs, so
         install(bare, name, files={f"{name}/__init__.py": text, f"{name}/core.so": module})
     seen = [(cause, set(packages) - {"numpy"}) for _, cause, *packages in findings(bare, "package.native")]
     assert seen == [(cause, {"plain", "raising"}) for cause in fault]
+
+
+@pytest.mark.parametrize(("code", "severity"), [("import numpy", "warn"), ("import viewer", "fail")])
+def test_with_for_code_a_fault_fails_only_where_the_code_needs_the_package(bare, tmp_path, code, severity):
+    install(bare, "numpy", "2.1.0", ())
+    install(bare, "lost_gpu", files={"lost/__init__.py": "", "lost/core.so": "for the GPU"})
+    install(bare, "lost", files={"lost/__init__.py": "", "lost/core.so": "plain"})
+    install(bare, "viewer", needs=("lost-gpu",))
+    report = check_json("--quick", "--python", bare.python, "--for-code", write(tmp_path / "train.py", code))
+    assert [each["severity"] for each in report["findings"] if each["cause"] == "package.overlap"] == [severity]

@@ -19,6 +19,7 @@ from envdoctor.packages.bitsandbytes.library import Pick, chosen_build, cuda_bui
 from envdoctor.packages.bitsandbytes.remedies import bnb_fix, fitting_release
 from envdoctor.packages.facts import BnbFacts
 from envdoctor.packages.known_bad import fault_of
+from envdoctor.packages.unused import unless_unused
 from envdoctor.registry.entries import rule
 from envdoctor.vendors.nvidia.device_code import coverage_of, main_targets, sm
 from envdoctor.vendors.nvidia.machine import Card, gpu_cards, signs_of_a_gpu
@@ -153,6 +154,7 @@ def _one_after_the_other(first: Fix, second: Fix) -> Fix:
 
 
 @rule("bnb.needs", "What bitsandbytes imports is installed", needs=("torch.installed",), reads=("packages",))
+@unless_unused("bitsandbytes")
 def needs(context: Context) -> Iterator[Outcome]:
     fault = fault_of("package.import-failed", context, None)
     if fault and not BnbFacts.of(context.facts).bnb_import:
@@ -162,6 +164,7 @@ def needs(context: Context) -> Iterator[Outcome]:
 
 
 @rule("bnb.import", "bitsandbytes imports", needs=("torch.context", "bnb.binary", "bnb.needs"), reads=("runs",))
+@unless_unused("bitsandbytes")
 def imports(context: Context) -> Iterator[Outcome]:
     runs = context.runs("bnb.import")
     for run in runs:

@@ -20,6 +20,7 @@ from envdoctor.model.versions import major_minor, public
 from envdoctor.packages.extensions.companions import companions_of_another_torch
 from envdoctor.packages.extensions.device_code import extension_coverage, main_binaries, works_without_libraries
 from envdoctor.packages.extensions.remedies import build_for_card, matching_build
+from envdoctor.packages.unused import unless_unused
 from envdoctor.registry.entries import rule
 from envdoctor.remedies.by_cause import fix_for
 from envdoctor.remedies.packages import install, owned_by_conda
@@ -33,6 +34,7 @@ from envdoctor.vendors.nvidia.machine import driver_cuda, gpu_cards
     needs=("library.resolved", "torch.build"),
     reads=(),
 )
+@unless_unused()
 def binary_fit(context: Context) -> Iterator[Outcome]:
     if not context.observed("files") and not lacks_code(context):
         yield from _by_versions(context)

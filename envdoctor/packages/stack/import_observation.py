@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 
 import msgspec
 from msgspec.structs import replace
@@ -38,6 +39,14 @@ def find_the_codes_modules(examination: Examination, install: Install) -> None:
         if top not in install.python.modules and not any(os.path.isdir(f"{root}/{top}") for root in install.search_path)
     ]
     examination.recorder.set(absent_modules=tuple(absent))
+    if code := examination.context.request.code:
+        graph = graph_of(install.search_path)
+        direct = _packages_of(Owners(graph), (each.module for each in code if each.certain))
+        examination.recorder.set(needed_by_code=tuple(sorted(direct.union(*map(graph.below, direct)) & set(graph))))
+
+
+def _packages_of(owners: Owners, modules: Iterable[str]) -> set[str]:
+    return set(filter(None, map(owners.of_module, modules)))
 
 
 @importer
@@ -65,6 +74,10 @@ def import_the_stack(examination: Examination, examined: Worker, alone: bool) ->
     results = ImportRuns(examination, python.executable, held, origin, lanes).run(jobs)
     refuse_if_starved(results.values())
     examination.recorder.set(stack_imports=_as_facts(context, graph, results))
+    if context.request.code:  # A package may load others that it does not require
+        of_the_code = (run for task, run in results.items() if task.code and task.code.certain)
+        loaded = _packages_of(Owners(graph), (module for run in of_the_code for module in run.data.get("modules", ())))
+        examination.recorder.set(needed_by_code=tuple(sorted({*context.facts.needed_by_code, *loaded})))
 
 
 def _left_to_other_checks(examination: Examination, graph: PackageGraph) -> set[str]:
@@ -91,7 +104,7 @@ def _as_facts(context: Context, graph: PackageGraph, results: dict[Task, Run]) -
         for task, run in sorted(broken.items(), key=lambda entry: entry[0].use is None)
     }
     modules = (each.module for each in context.request.code or () if each.certain)
-    used = sorted(set(filter(None, map(owners.of_module, modules))))
+    used = sorted(_packages_of(owners, modules))
     return StackImports(tried, tuple(failed[key] for key in sorted(failed)), tuple(used))
 
 

@@ -15,11 +15,12 @@ from envdoctor.judging.selection import is_ignored
 from envdoctor.model.context import Context
 from envdoctor.model.facts import Run
 from envdoctor.model.findings import Clash, Fix, Outcome
-from envdoctor.model.imports import CodeImport, Failure, Raised
+from envdoctor.model.imports import Failure, Raised
 from envdoctor.packages.extensions.rules import misfit
 from envdoctor.packages.stack.import_facts import FailedImport, ImportFacts, StackImports
 from envdoctor.packages.stack.members import import_probes
 from envdoctor.packages.stack.overlap import overlap_of
+from envdoctor.packages.unused import NOT_IMPORTED
 from envdoctor.registry.entries import rule
 from envdoctor.registry.lookup import frameworks
 
@@ -112,18 +113,14 @@ def _of_all(context: Context, victims: Sequence[Victim]) -> Outcome:
     )
     others = [name for name in dict.fromkeys(involved) if name and name not in at_fault]
     places = sorted((each.failed.code for each in victims if each.failed.code), key=lambda code: not code.certain)
-    evidence = [*outcome.finding.evidence, *map(_as_written, places[:1])]
+    evidence = [*outcome.finding.evidence, *(f"{code.place}: {code.as_written}" for code in places[:1])]
     if others:
         evidence.append(f"For the same reason, {_listed(others)} cannot be used")
     packages = (*at_fault, *others)
     outcome = outcome._replace(finding=replace(outcome.finding, evidence=tuple(evidence), packages=packages))
     if outcome.status == "warn" or any(victim.matters for victim in victims):
         return outcome
-    return as_warning(outcome, places[0].doubt if places else "The code does not import it")
-
-
-def _as_written(code: CodeImport) -> str:
-    return f"{code.place}: {code.as_written}"
+    return as_warning(outcome, places[0].doubt if places else NOT_IMPORTED)
 
 
 def _outcome_of(context: Context, imports: StackImports, failed: FailedImport) -> Outcome:

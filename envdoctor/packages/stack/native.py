@@ -9,12 +9,14 @@ from envdoctor.judging.outcomes import as_warning, found, passed
 from envdoctor.model.context import Context
 from envdoctor.model.findings import Outcome
 from envdoctor.packages.stack.file_facts import NativeFault, StackFileFacts
+from envdoctor.packages.unused import unless_unused
 from envdoctor.registry.entries import rule
 from envdoctor.remedies.by_cause import fix_for
 from envdoctor.remedies.system_libraries import missing_library_fix
 
 
 @rule("package.native", "The ML stack's native modules have their libraries and their NumPy", reads=("files",))
+@unless_unused()
 def native(context: Context) -> Iterator[Outcome]:
     read = StackFileFacts.of(context.facts).native_modules
     if not (read and read.packages):

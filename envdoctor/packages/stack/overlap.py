@@ -8,6 +8,7 @@ from envdoctor.model.findings import Fix, Outcome
 from envdoctor.model.versions import public, release
 from envdoctor.packages.stack.file_facts import Overlap, Release, StackFileFacts
 from envdoctor.packages.tables import PackageTables, Variant
+from envdoctor.packages.unused import unless_unused
 from envdoctor.registry.entries import rule
 from envdoctor.remedies.packages import install, uninstall
 
@@ -15,6 +16,7 @@ _NAMED_MODULES = 4
 
 
 @rule("package.overlap", "No package has harmed another by overwriting its files", reads=("packages", "files"))
+@unless_unused()
 def overlap(context: Context) -> Iterator[Outcome]:
     for each in _overlaps(context):
         if lacking := _what_is_lost(context, each):
