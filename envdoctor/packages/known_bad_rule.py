@@ -40,7 +40,8 @@ def known_bad(context: Context) -> Iterator[Outcome]:
         on_card = f" on the {cards[0].name}" if cards[0] else ""
         summary = f"{_culprits(context, row)} has a known fault{on_card}"
         evidence = [row.effect, f"Source: {row.source}"]
-        faults.append(found(context, row.cause, summary, evidence, _fix(context, row), severity=row.severity))
+        fix = _fix(context, row)
+        faults.append(found(context, row.cause, summary, evidence, fix, severity=row.severity, packages=row.packages))
     if faults:
         yield from faults
     elif notes:

@@ -11,6 +11,8 @@ from envdoctor.model.actions import Install, Reinstall, Remove
 from envdoctor.model.findings import Diagnosis
 from envdoctor.registry.lookup import frameworks
 from envdoctor.remedies.choices import choices_of
+from envdoctor.remedies.installers import owned_by_conda
+from envdoctor.repair.installer import Release
 from envdoctor.repair.releases import Releases, newest_without_fault, parsed
 from envdoctor.repair.resolution import Freedom, Wish
 from envdoctor.repair.trials import Trial, Trials
@@ -42,7 +44,9 @@ def wishes_of(finding: Diagnosis) -> list[Wish]:
 
 def is_curable(finding: Diagnosis) -> bool:
     """Whether a change of packages might cure it."""
-    return bool(finding.clash or wishes_of(finding))
+    # Where only one of conda's own builds will do, no wheel can stand in for it in a trial.
+    needs_conda = any(isinstance(action, Install) and action.with_conda for action in finding.fix.actions)
+    return bool(wishes_of(finding) or (finding.clash and not needs_conda))
 
 
 class Cures:
@@ -108,7 +112,8 @@ class Cures:
         else:  # The user's own code, which was most likely written for an older release
             ways = [(name, partial(move, name)) for move in (self._lower, self._raise) for name in [provider] if name]
         is_free = self._freedom == Freedom.FRAMEWORK
-        held = self._trials.resolver.tied | set(() if is_free else self._trials.resolver.frameworks)
+        resolver, context = self._trials.resolver, self._trials.environment.context
+        held = resolver.tied | {name for name in resolver.frameworks if not is_free or owned_by_conda(context, name)}
         yield from (way for moved, way in ways if moved not in held)
 
     def _note(self, way: str, obstacle: str | None = None) -> None:
@@ -222,7 +227,7 @@ class Cures:
             needed_now = sorted(packages.below(importer) & packages.keys())
             then = [release for name in needed_now for release in installer.releases_for(name, (), as_of=date)]
         held = self._trials.resolver.tied | {
-            name for each in frameworks() for name in (each.id, *self._large_needs(each.id))
+            name for each in frameworks() for name in self._with_a_framework(each.id, then)
         }
         suspects = {
             release.name: old
@@ -246,8 +251,9 @@ class Cures:
         alone = len(needed) == 1 and self._version(needed[0]) and self._lower(needed[0], likely=suspects[needed[0]])
         return alone or back_in_time(needed)
 
-    def _large_needs(self, framework: str) -> set[str]:
-        """The packages that come and go with a framework's build."""
+    def _with_a_framework(self, framework: str, then: Sequence[Release]) -> set[str]:
+        """A framework, and the large packages that come and go with its build."""
         environment = self._trials.environment
+        absent = {release.name for release in then} - environment.packages.keys()
         groups = environment.context.matrix.group_of
-        return {name for name in environment.packages.below(framework) if groups(name).suspicion}
+        return {framework, *(name for name in environment.packages.below(framework) | absent if groups(name).suspicion)}

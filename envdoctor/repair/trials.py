@@ -9,6 +9,7 @@ from envdoctor import api
 from envdoctor.model.findings import Clash, Diagnosis
 from envdoctor.model.report import Judgement
 from envdoctor.probes.packages import Distribution
+from envdoctor.remedies.installers import owned_by_conda
 from envdoctor.repair.changes import CannotRepair, Change
 from envdoctor.repair.environment import Environment
 from envdoctor.repair.installer import Installer, Unresolvable
@@ -117,7 +118,7 @@ class Trials:
     def replaced(self, changes: Sequence[Change]) -> list[Distribution]:
         packages = list(filter(None, (self.environment.own(change.name) for change in changes)))
         for package in packages:
-            if not package.files and package.installer != "conda":
+            if not package.files and not owned_by_conda(self.environment.context, package.name):
                 raise CannotRepair(f"{package.name} has no list of its files, so it cannot be replaced safely.")
         return packages
 

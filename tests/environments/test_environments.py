@@ -89,11 +89,11 @@ class TestBroken:
         assert report["findings"][0]["cause"] == case.causes[0]
 
     def test_the_repair_cures_and_is_undone(self, case, built, report):
-        """What it does not cure needs a variable changed, a compiler, or an index that a test may not reach."""
+        """What it does not cure needs a variable changed, a compiler, or one of conda's own builds."""
         commands = "\n".join(line for finding in report["findings"] for line in finding["fix"]["commands"])
         if PYTORCH_INDEX in commands:
             pytest.skip("needs PyTorch's index")
-        by_hand = case.cure_compiles or re.search(r"^(export|unset) ", commands, re.MULTILINE)
+        by_hand = case.cure_compiles or re.search(r"^(export|unset|micromamba) ", commands, re.MULTILINE)
         torch_before = torch_install(built)
         done = built.run(*command("fix", "--yes", *case.target))
         print(done.stdout)

@@ -17,6 +17,7 @@ from envdoctor.model.facts import Run
 from envdoctor.model.findings import Clash, Fix, Outcome
 from envdoctor.model.imports import Failure, Raised
 from envdoctor.packages.extensions.rules import misfit
+from envdoctor.packages.known_bad_rule import known_bad
 from envdoctor.packages.stack.import_facts import FailedImport, ImportFacts, StackImports
 from envdoctor.packages.stack.members import import_probes
 from envdoctor.packages.stack.overlap import overlap_of
@@ -203,7 +204,7 @@ def _known_from_the_files(context: Context, package: str | None, cause: Blame | 
     is_native = cause is None or not cause.cause.startswith(("package.incompatible", "package.missing", "system."))
     is_explained = cause and cause.cause in ("system.library-missing", "torch.numpy-abi", "package.incompatible")
     mix = None if is_explained else overlap_of(context, package)
-    known = mix or (extension and is_native and misfit(context, package, extension))
+    known = mix or (extension and is_native and misfit(context, package, extension)) or _known_pair(context, cause)
     if not (known and known.finding):
         return None
     error = [f"{cause.error.kind}: {cause.error.message.partition(chr(10))[0]}"] if cause else []
@@ -214,6 +215,13 @@ def _known_from_the_files(context: Context, package: str | None, cause: Blame | 
         packages=known.finding.packages or (package,),
     )
     return known._replace(status="fail", finding=finding, seen=True)
+
+
+def _known_pair(context: Context, cause: Blame | None) -> Outcome | None:
+    """The matrix's failure for the same two packages, whose fix names a release."""
+    failures = (each for each in known_bad(context) if each.status == "fail")
+    sides = {cause.importer, cause.provider} if cause else None
+    return next((each for each in failures if each.finding and set(each.finding.packages) == sides), None)
 
 
 def _listed(names: Sequence[str]) -> str:
