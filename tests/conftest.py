@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,9 @@ ROOT = Path(__file__).parent.parent
 # What the machine that runs the tests has set must not decide a verdict.
 _OWN_SETTINGS = ("CUDA_", "NVIDIA_", "SLURM_", "BNB_", "HABANA_", "VIRTUAL_ENV", "CONDA_PREFIX", "NO_COLOR", "LC_")
 _OWN_SETTINGS += ("PYTHONDONTWRITEBYTECODE",)  # Compiling the doctor anew in every test would slow the suite by half
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def environment(**variables):
