@@ -18,6 +18,7 @@ from pathlib import Path
 
 import msgspec
 
+from envdoctor.probes.interpreter import HALF_DONE_REPAIR
 from envdoctor.repair.changes import CannotRepair
 from envdoctor.repair.file_changes import (
     are_alike,
@@ -31,7 +32,6 @@ from envdoctor.repair.file_changes import (
     swap_in,
 )
 
-_FOLDER = ".envdoctor"
 # `uv sync` and `pixi install` rewrite these even when they keep every package, which must not prevent an undo.
 _BOOKKEEPING = ("-info/RECORD", "-info/REQUESTED", "-info/INSTALLER", "/conda-meta/pixi", "-environment-fingerprint")
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -51,8 +51,9 @@ class Journal(msgspec.Struct, frozen=True):
 class Backup:
     def __init__(self, prefix: str) -> None:
         self._prefix = os.path.realpath(prefix)
-        self._root = Path(self._prefix, _FOLDER)
-        self.pending, self._passed, self._last = (self._root / name for name in ("pending", "passed", "last"))
+        self.pending = Path(self._prefix, HALF_DONE_REPAIR)
+        self._root = self.pending.parent
+        self._passed, self._last = self._root / "passed", self._root / "last"
         self.is_half_done = False  # Whether this run has begun to change files, and not finished
         self.is_committed = False
 

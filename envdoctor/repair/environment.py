@@ -8,7 +8,6 @@ from functools import cached_property
 from envdoctor.errors import UsageError
 from envdoctor.model.context import Context
 from envdoctor.probes.packages import Distribution, PackageGraph, Requirement
-from envdoctor.probes.packages.requirement import canonical
 from envdoctor.textfiles import shown_name
 
 _PLACES = (
@@ -79,7 +78,7 @@ class Environment:
 
     @cached_property
     def required_by_others(self) -> set[str]:
-        return {canonical(need) for package in self.packages.values() for need in package.needs}
+        return {need for package in self.packages.values() for need in package.needs}
 
     def users_of(self, name: str) -> set[str]:
         """The packages that require it, without its own plug-ins, which it requires in turn."""

@@ -6,11 +6,12 @@ image build they would copy every file into the new layer.
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from envdoctor.probes.files import names_in
 from envdoctor.probes.packages import Distribution
 from envdoctor.repair.environment import Environment
+from envdoctor.repair.file_changes import folders_above
 
 _NATIVE = re.compile(r"\.so(\.\d+)*$")
 # A library that another package's may load. Those in a wheel's .libs folder are private to it.
@@ -35,11 +36,11 @@ def make_overlay(
         for name in set(names_in(environment.prefix, "lib")) - {own_library}:
             os.symlink(os.path.join(environment.prefix, "lib", name), os.path.join(library, name))
     left_out = {path for package in gone for path in (*package.files, os.path.basename(package.folder))}
-    real_folders = _folders_above(left_out)
+    real_folders = folders_above(left_out)
     if any(_PUBLIC_LIBRARY.search(path) for package in (*gone, *new) for path in package.files):
         # In a linked folder, a library's "../" would lead back to the files that are being replaced.
         everything = (*environment.packages.values(), *new)
-        real_folders |= _folders_above(path for package in everything for path in package.files if _NATIVE.search(path))
+        real_folders |= folders_above(path for package in everything for path in package.files if _NATIVE.search(path))
     _Tree(environment.site, site, left_out, real_folders).link("", [environment.site, *(each.root for each in new)])
     _write(os.path.join(site, "zz-envdoctor.pth"), _inherited_path(environment, site))
     return python
@@ -71,14 +72,6 @@ class _Tree:
     def _is_stale_cache(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
         return name == "__pycache__" and (not folder or f"{folder}/__init__.py" in self._left_out)
-
-
-def _folders_above(paths: Iterable[str]) -> set[str]:
-    folders: set[str] = set()
-    for path in paths:
-        while (path := path.rpartition("/")[0]) and path not in folders:
-            folders.add(path)
-    return folders
 
 
 def _inherited_path(environment: Environment, site: str) -> str:

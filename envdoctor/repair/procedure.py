@@ -25,8 +25,8 @@ from envdoctor.repair.installer import Installer
 from envdoctor.repair.managers import manager_of
 from envdoctor.repair.notes import notes_on
 from envdoctor.repair.resolution import Resolver
-from envdoctor.repair.search import NoCure, Proven, Search, failures_of
-from envdoctor.repair.trials import Trials
+from envdoctor.repair.search import NoCure, Proven, Search
+from envdoctor.repair.trials import Trials, failures_of
 from envdoctor.runner.interpreter import choose_interpreter
 from envdoctor.runner.pool import BYTECODE_VARIABLE, scratch_folder
 

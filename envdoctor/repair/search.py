@@ -9,7 +9,7 @@ from envdoctor.model.findings import Clash, Diagnosis
 from envdoctor.model.report import Judgement
 from envdoctor.repair.cures import Cures, is_curable
 from envdoctor.repair.resolution import Freedom, Wish, Wishes
-from envdoctor.repair.trials import Trial, Trials
+from envdoctor.repair.trials import Trial, Trials, failures_of
 
 
 class Proven(NamedTuple):
@@ -21,10 +21,6 @@ class NoCure(Exception):
     def __init__(self, finding: Diagnosis, tried: Sequence[str]) -> None:
         self.finding = finding
         self.tried = tried
-
-
-def failures_of(report: Judgement) -> list[Diagnosis]:
-    return [finding for finding in report.plan if finding.severity == "fail"]
 
 
 def is_worse(after: Judgement, before: Judgement) -> bool:

@@ -20,6 +20,10 @@ MOST_TRIES = 120
 _UNPACKED_TIMES = 3  # A wheel's files take up to this many times its size
 
 
+def failures_of(report: Judgement) -> list[Diagnosis]:
+    return [finding for finding in report.plan if finding.severity == "fail"]
+
+
 class Trial(NamedTuple):
     wishes: Wishes = Wishes()
     changes: tuple[Change, ...] = ()
@@ -79,7 +83,7 @@ class Trials:
             return []
         else:
             report = self._check(trial, only="require.import", require=clash.failed, for_code=())
-        return [finding for finding in report.plan if finding.severity == "fail"]
+        return failures_of(report)
 
     def faults_outside_the_stack(self, trial: Trial, whole: Judgement) -> list[Diagnosis]:
         """Imports the packages that a trial changes, and those that require them, where the whole check has not."""
@@ -90,7 +94,7 @@ class Trials:
             name for name in sorted(touched - imported - set(self.resolver.frameworks)) if self.version(trial, name)
         )
         report = self._check(trial, only="require.import", require=names, for_code=()) if names else None
-        return [finding for finding in report.plan if finding.severity == "fail"] if report else []
+        return failures_of(report) if report else []
 
     def whole(self, trial: Trial) -> Judgement:
         return self._check(trial)

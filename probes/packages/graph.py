@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from typing import Iterable, Iterator, Mapping, Sequence
+from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 from envdoctor.probes.files import names_in
 from envdoctor.probes.packages.distribution import Distribution
@@ -38,15 +38,9 @@ class PackageGraph(Mapping[str, Distribution]):
             return {}
         return self[requirement.name].requirements(python_version, requirement.extras)
 
-    def below(self, name: str) -> set[str]:
-        """All that a package requires at any depth, extras aside, whether that is installed or not."""
-        found: set[str] = set()
-        pending = [name]
-        for current in pending:
-            new = set(self[current].needs) - found if current in self else set()
-            found |= new
-            pending += new
-        return found - {name}
+    def below(self, *names: str) -> set[str]:
+        """What else these packages require at any depth, extras aside, whether that is installed or not."""
+        return _reached(names, lambda name: self[name].needs if name in self else ()) - set(names)
 
     def above(self, names: Iterable[str]) -> set[str]:
         """The installed packages that require one of these at any depth, extras aside."""
@@ -54,13 +48,18 @@ class PackageGraph(Mapping[str, Distribution]):
         for name, distribution in self.items():
             for need in distribution.needs:
                 users.setdefault(need, []).append(name)
-        found: set[str] = set()
-        pending = list(names)
-        for current in pending:
-            new = set(users.get(current, ())) - found
-            found |= new
-            pending += new
-        return found
+        return _reached(names, lambda name: users.get(name, ()))
+
+
+def _reached(starts: Iterable[str], next_to: Callable[[str], Iterable[str]]) -> set[str]:
+    """The names that one or more steps lead to."""
+    found: set[str] = set()
+    pending = list(starts)
+    for current in pending:
+        new = set(next_to(current)) - found
+        found |= new
+        pending += new
+    return found
 
 
 def graph_of(search_path: Sequence[str], *, afresh: bool = False) -> PackageGraph:

@@ -42,7 +42,7 @@ def find_the_codes_modules(examination: Examination, install: Install) -> None:
     if code := examination.context.request.code:
         graph = graph_of(install.search_path)
         direct = _packages_of(Owners(graph), (each.module for each in code if each.certain))
-        examination.recorder.set(needed_by_code=tuple(sorted(direct.union(*map(graph.below, direct)) & set(graph))))
+        examination.recorder.set(needed_by_code=tuple(sorted((direct | graph.below(*direct)) & set(graph))))
 
 
 def _packages_of(owners: Owners, modules: Iterable[str]) -> set[str]:
@@ -73,10 +73,17 @@ def import_the_stack(examination: Examination, examined: Worker, alone: bool) ->
     lanes = 1 if alone else min(_MOST_LANES, _core_count())
     results = ImportRuns(examination, python.executable, held, origin, lanes).run(jobs)
     refuse_if_starved(results.values())
-    examination.recorder.set(stack_imports=_as_facts(context, graph, results))
+    tried = tuple(sorted({task.package for task in results if task.package}))
+    if not (context.request.code or any(run.broke for run in results.values())):
+        examination.recorder.set(stack_imports=StackImports(tried))
+        return
+    owners = Owners(graph)
+    used = _packages_of(owners, (each.module for each in context.request.code or () if each.certain))
+    failed = _failures(context, graph, owners, results)
+    examination.recorder.set(stack_imports=StackImports(tried, failed, tuple(sorted(used))))
     if context.request.code:  # A package may load others that it does not require
         of_the_code = (run for task, run in results.items() if task.code and task.code.certain)
-        loaded = _packages_of(Owners(graph), (module for run in of_the_code for module in run.data.get("modules", ())))
+        loaded = _packages_of(owners, (module for run in of_the_code for module in run.data.get("modules", ())))
         examination.recorder.set(needed_by_code=tuple(sorted({*context.facts.needed_by_code, *loaded})))
 
 
@@ -92,20 +99,16 @@ def _core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
 
 
-def _as_facts(context: Context, graph: PackageGraph, results: dict[Task, Run]) -> StackImports:
-    tried = tuple(sorted({task.package for task in results if task.package}))
+def _failures(
+    context: Context, graph: PackageGraph, owners: Owners, results: dict[Task, Run]
+) -> tuple[FailedImport, ...]:
     broken = {task: run for task, run in results.items() if run.broke}
-    if not (broken or context.request.code):
-        return StackImports(tried)
-    owners = Owners(graph)
     # A package whose import failed fails again when it is used.
     failed = {
         (task.package or "", task.imports): _failed(context, graph, owners, task, run)
         for task, run in sorted(broken.items(), key=lambda entry: entry[0].use is None)
     }
-    modules = (each.module for each in context.request.code or () if each.certain)
-    used = sorted(_packages_of(owners, modules))
-    return StackImports(tried, tuple(failed[key] for key in sorted(failed)), tuple(used))
+    return tuple(failed[key] for key in sorted(failed))
 
 
 def _failed(context: Context, graph: PackageGraph, owners: Owners, task: Task, run: Run) -> FailedImport:

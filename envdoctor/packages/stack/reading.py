@@ -25,7 +25,7 @@ def read_the_stack(examination: Examination, install: Install) -> None:
     if not members:
         return
     # NVIDIA's wheels pin and overwrite each other, and the rules for torch's libraries judge what that does.
-    packages = [name for name in _with_their_needs(graph, members) if not is_nvidias(name)]
+    packages = sorted(name for name in {*members, *graph.below(*members)} if name in graph and not is_nvidias(name))
     if examination.wanted("package.requirements"):
         recorder.file(
             run_here("requirements", search_path=search_path, python_version=python.version, packages=packages)
@@ -46,17 +46,6 @@ def read_the_stack(examination: Examination, install: Install) -> None:
             gpu_libraries=_GPU_LIBRARIES,
         )
         recorder.file(run)
-
-
-def _with_their_needs(graph: PackageGraph, members: list[str]) -> list[str]:
-    """These packages, and the installed ones that they require at any depth."""
-    found = list(members)
-    seen = set(found)
-    for name in found:
-        new = [need for need in graph[name].needs if need in graph and need not in seen]
-        seen.update(new)
-        found += new
-    return sorted(found)
 
 
 def _extensions_with_binaries(context: Context) -> list[str]:

@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from envdoctor.probes.files import read, search
 from envdoctor.repair.environment import Environment
 from envdoctor.repair.managers.base import Manager
 from envdoctor.repair.managers.conda import Conda
@@ -25,8 +24,7 @@ def manager_of(environment: Environment) -> Manager:
 def _project_of(environment: Environment) -> Manager | None:
     """A project counts only if its tool would use this very environment."""
     # A project that moved from one tool to the other may still have both lock files.
-    is_made_by_uv = search(r"^(uv) *=", read(environment.prefix, "pyvenv.cfg"))
-    finders = (uv_project, poetry_project) if is_made_by_uv else (poetry_project, uv_project)
+    finders = (uv_project, poetry_project) if environment.interpreter.made_by_uv else (poetry_project, uv_project)
     for folder in (Path(environment.prefix).parent.resolve(), Path.cwd(), *Path.cwd().parents):
         for find in finders:
             if project := find(environment, str(folder)):

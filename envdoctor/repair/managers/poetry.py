@@ -9,7 +9,6 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
-import tomlkit
 from packaging.utils import canonicalize_name
 
 from envdoctor.model.specifiers import satisfies
@@ -19,7 +18,7 @@ from envdoctor.repair.managers import manifests
 from envdoctor.repair.managers.base import shown
 from envdoctor.repair.managers.manifests import Document, Line, load, made_list, made_table, marked, table
 from envdoctor.repair.managers.mirror import Mirror
-from envdoctor.repair.managers.project import Documents, Locked, Project, leaves_its_index, name_for_index
+from envdoctor.repair.managers.project import Documents, Locked, Project, leaves_its_index, listed_index, name_for_index
 from envdoctor.repair.managers.tools import run
 from envdoctor.repair.managers.uv import read_lock, versions_in
 
@@ -191,13 +190,7 @@ class PoetryProject(Project):
             holder[key] = manifests.inline(**new) if len(new) > 1 else change.new
 
     def _source_name(self, document: Document, url: str) -> str:
-        own = made_table(document, "tool", "poetry")
-        name, is_there = name_for_index(url, own.get("source", ()))
-        if not is_there:
-            if "source" not in own:
-                own["source"] = tomlkit.aot()
-            own["source"].append({"name": name, "url": url, "priority": "explicit"})
-        return name
+        return listed_index(made_table(document, "tool", "poetry"), "source", url, priority="explicit")
 
     def what_locking_would_build(self) -> str | None:
         for package in read_lock(self.lock_file).get("package", ()):

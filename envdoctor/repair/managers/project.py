@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import tomlkit
 from packaging.utils import canonicalize_name
 
 from envdoctor.model.specifiers import satisfies
@@ -162,3 +163,13 @@ def leaves_its_index(change: Change) -> bool:
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return f"{', '.join(names[:_MOST_NAMED])}{more}."
+
+
+def listed_index(settings: Document, key: str, url: str, **fields: object) -> str:
+    """The name of an index in a tool's list of them, to which it is added with these fields if it is not there."""
+    name, is_there = name_for_index(url, settings.get(key, ()))
+    if not is_there:
+        if key not in settings:
+            settings[key] = tomlkit.aot()
+        settings[key].append({"name": name, "url": url, **fields})
+    return name

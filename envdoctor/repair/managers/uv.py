@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import tomli
-import tomlkit
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
@@ -19,7 +18,7 @@ from envdoctor.repair.managers import manifests
 from envdoctor.repair.managers.base import shown
 from envdoctor.repair.managers.manifests import Document, Line, load, made_list, made_table, marked, table
 from envdoctor.repair.managers.mirror import Mirror
-from envdoctor.repair.managers.project import Documents, Locked, Project, leaves_its_index, name_for_index
+from envdoctor.repair.managers.project import Documents, Locked, Project, leaves_its_index, listed_index
 from envdoctor.repair.managers.tools import run
 
 _LISTS = ("dev-dependencies", "constraint-dependencies", "override-dependencies")
@@ -163,13 +162,7 @@ class UvProject(Project):
         return manifests.applies(source.get("marker"), self.python)
 
     def _index_name(self, document: Document, url: str) -> str:
-        settings = made_table(document, "tool", "uv")
-        name, is_there = name_for_index(url, settings.get("index", ()))
-        if not is_there:
-            if "index" not in settings:
-                settings["index"] = tomlkit.aot()
-            settings["index"].append({"name": name, "url": url, "explicit": True})
-        return name
+        return listed_index(made_table(document, "tool", "uv"), "index", url, explicit=True)
 
     def what_locking_would_build(self) -> str | None:
         """`--no-build` would refuse a release that has no wheel, and would still build the project's own folders."""
